@@ -1,0 +1,1 @@
+"""The mathematics of every model. Nothing here knows of Ray."""

@@ -1,0 +1,119 @@
+"""The interface of models that say where users will be in given time slots."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, Literal, TypeVar
+
+import numpy as np
+
+from nextstop.arrays import Int64s
+from nextstop.data.tasks import Task
+from nextstop.data.trajectories import Forecast, Slots, Trajectories
+from nextstop.errors import InputError
+from nextstop.models.base import Explanation, Model, SettingsT
+
+PoolT = TypeVar("PoolT")
+Objective = Literal["geobleu", "accuracy", "distance"]
+
+NO_HISTORY = "users with no history, placed in the city's busiest cell"
+ONE_RECORD = "users with a single record"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What kind of answer is wanted."""
+
+    objective: Objective = "accuracy"
+    """The measure to do well on. Only models with `has_objectives` heed it."""
+    top: int = 0
+    """How many likeliest cells to give for each slot. Only for models with `has_probabilities`."""
+
+
+@dataclass(frozen=True, eq=False)
+class City(Generic[PoolT]):
+    """A task and what one model worked out from it. One read-only copy serves all workers."""
+
+    task: Task
+    pool: PoolT
+
+
+class Forecaster(Model[SettingsT], ABC, Generic[SettingsT, PoolT]):
+    """Use: `fit` once, `prepare` once for each city, then `predict` any of its users.
+
+    A user's answer depends on the seed and the user's id, never on who else is in the call.
+    """
+
+    has_objectives: ClassVar[bool] = False
+    has_probabilities: ClassVar[bool] = False
+
+    def fit(self, tasks: Sequence[Task]) -> None:
+        """Learn what `weights` saves, from one city or several."""
+
+    def prepare(self, task: Task) -> City[PoolT]:
+        return City(task, self._pool(task))
+
+    def predict(
+        self, city: City[PoolT], users: Int64s, request: Request, tally: Counter[str] | None = None
+    ) -> Forecast:
+        """The slots that the task asks for `users`, ascending. `tally` counts notable cases."""
+        tally = Counter() if tally is None else tally
+        offsets = city.task.history.offsets
+        records = offsets[users + 1] - offsets[users]
+        tally[ONE_RECORD] += int((records == 1).sum())
+        tally[NO_HISTORY] += int((records == 0).sum())
+        if records.all():
+            return self._predict(city, users, request, tally)
+        known, unknown = np.flatnonzero(records), np.flatnonzero(records == 0)
+        parts = [_busiest_cells(city.task, city.task.slots(users[unknown]), request.top)]
+        if len(known):
+            parts.append(self._predict(city, users[known], request, tally))
+        return Forecast.concatenate(parts).take(np.argsort(np.concatenate([unknown, known])))
+
+    def predict_steps(self, city: City[PoolT], users: Int64s, later: Trajectories) -> Trajectories:
+        """Each row of `later`, the true future of `users`, from only the rows before it."""
+        raise InputError(
+            f"{self.name} forecasts whole days and has no next-step protocol. "
+            "Use --protocol masked or forecast."
+        )
+
+    def explain(self, city: City[PoolT], user: int, request: Request) -> Explanation:
+        rows = city.task.history.rows(user)
+        if rows.start == rows.stop:
+            return Explanation({"method": "no history, so placed in the city's busiest cell"})
+        return self._explain(city, user, request)
+
+    @abstractmethod
+    def seconds_per_user(self, task: Task) -> float:
+        """A rough cost on one core. It sizes shards, and decides whether Ray is worth starting."""
+
+    @abstractmethod
+    def _pool(self, task: Task) -> PoolT:
+        """What all of a city's predictions share: read-only arrays, or a dataclass of them."""
+
+    @abstractmethod
+    def _predict(
+        self, city: City[PoolT], users: Int64s, request: Request, tally: Counter[str]
+    ) -> Forecast:
+        """`city.task.slots(users)`, placed. Each of the users has at least one record."""
+
+    @abstractmethod
+    def _explain(self, city: City[PoolT], user: int, request: Request) -> Explanation:
+        """The reasons for `_predict`'s answer for one user."""
+
+
+def _busiest_cells(task: Task, slots: Slots, top: int) -> Forecast:
+    """Every slot in the city's most visited cell; the top cells have their share of all visits."""
+    visits = task.cell_visits
+    grid = slots.grid
+    visited = np.flatnonzero(visits)
+    ranked = visited[np.argsort(-visits.flat[visited], kind="stable")][: max(top, 1)]
+    x, y = np.divmod(ranked, grid.height + 1)
+    share = visits.flat[ranked] / visits.sum()
+
+    def on_every_row(values: Int64s) -> Int64s:
+        return np.tile(np.pad(values[:top], (0, top - len(values[:top]))), (slots.n_rows, 1))
+
+    likeliest = on_every_row(x), on_every_row(y), on_every_row(share)
+    return Forecast.of(slots, np.full(slots.n_rows, x[0]), np.full(slots.n_rows, y[0]), likeliest)

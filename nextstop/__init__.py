@@ -1,0 +1,1 @@
+"""Predict where people go next."""

@@ -1,0 +1,118 @@
+"""Every forecast measure, by user-day, by user, by day and overall."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from nextstop.arrays import Float64s, Int16s, Int64s
+from nextstop.data.trajectories import Trajectories
+from nextstop.metrics.dtw import dtw_by_day
+from nextstop.metrics.geobleu import geobleu_by_day
+from nextstop.metrics.intervals import UserMeasure
+
+Edition = Literal[2025, 2024]
+LONGEST_NGRAM = {2025: 5, 2024: 3}
+
+
+class Measure(NamedTuple):
+    title: str
+    higher_is_better: bool
+    over_rows: bool
+    """Whether it is a mean over rows, and not over each user's days and then over users."""
+
+
+MEASURES = {
+    "geobleu": Measure("GEO-BLEU", True, False),
+    "dtw": Measure("DTW km", False, False),
+    "accuracy": Measure("exact cell", True, True),
+    "error_km": Measure("error km", False, True),
+    "own_cells": Measure("own cells", True, True),
+    "city_cells": Measure("city cells", True, True),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The measures of each user-day. Every array has shape (n_user_days,)."""
+
+    edition: Edition
+    ids: pa.Array
+    user: Int64s
+    """An index into `ids`, ascending. Every id has a day."""
+    day: Int16s
+    rows: Int64s
+    values: dict[str, Float64s]
+
+    def by_user(self, measure: str) -> UserMeasure:
+        means, weights = self._means(measure, self.user)
+        return UserMeasure(means, weights if MEASURES[measure].over_rows else np.ones_like(means))
+
+    def overall(self) -> dict[str, float]:
+        return {measure: self.by_user(measure).mean for measure in self.values}
+
+    def user_table(self) -> pa.Table:
+        return self._table("uid", self.ids, self.user)
+
+    def day_table(self) -> pa.Table:
+        days, group = np.unique(self.day, return_inverse=True)
+        return self._table("d", pa.array(days), group)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Scores"]) -> "Scores":
+        """The scores of several shards or cities, whose users are distinct people."""
+        starts = np.cumsum([0, *(len(part.ids) for part in parts)])
+        ids = [part.ids for part in parts]
+        if len({array.type for array in ids}) > 1:
+            ids = [array.cast(pa.string()) for array in ids]
+        return cls(
+            parts[0].edition,
+            pa.concat_arrays(ids),
+            np.concatenate([part.user + start for part, start in zip(parts, starts, strict=False)]),
+            np.concatenate([part.day for part in parts]),
+            np.concatenate([part.rows for part in parts]),
+            {key: np.concatenate([part.values[key] for part in parts]) for key in parts[0].values},
+        )
+
+    def _means(self, measure: str, group: Int64s) -> tuple[Float64s, Float64s]:
+        weights = self.rows if MEASURES[measure].over_rows else np.ones_like(self.rows)
+        totals = np.bincount(group, weights).astype(np.float64)
+        return np.bincount(group, self.values[measure] * weights) / totals, totals
+
+    def _table(self, name: str, labels: pa.Array, group: Int64s) -> pa.Table:
+        rows = np.bincount(group, self.rows).astype(np.int64)
+        means = {measure: self._means(measure, group)[0] for measure in self.values}
+        return pa.table({name: labels, "rows": rows, **means})
+
+
+def score(
+    predicted: Trajectories,
+    truth: Trajectories,
+    edition: Edition = 2025,
+    shares: dict[str, Float64s] | None = None,
+) -> Scores:
+    """Score `predicted`, which has exactly the rows of `truth`.
+
+    `shares` holds more measures, each with a value for every row, such as plausibility.
+    """
+    user = truth.user_of_rows()
+    new_day = np.ones(truth.n_rows, np.bool_)
+    new_day[1:] = (user[1:] != user[:-1]) | (truth.day[1:] != truth.day[:-1])
+    starts = np.flatnonzero(new_day)
+    offsets = np.append(starts, truth.n_rows)
+    rows = np.diff(offsets)
+
+    pair = (predicted.x, predicted.y), (truth.x, truth.y)
+    dx, dy = (predicted.x - truth.x).astype(np.float64), (predicted.y - truth.y).astype(np.float64)
+    error_km = np.sqrt(dx * dx + dy * dy) * truth.grid.cell_km
+    by_row = {"accuracy": error_km == 0, "error_km": error_km, **(shares or {})}
+    values = {
+        "geobleu": geobleu_by_day(offsets, *pair, LONGEST_NGRAM[edition]),
+        "dtw": dtw_by_day(offsets, *pair, edition == 2024) * truth.grid.cell_km,
+    }
+    for name, row_values in by_row.items():
+        values[name] = np.add.reduceat(row_values, starts, dtype=np.float64) / rows
+    users, user_of_day = np.unique(user[starts], return_inverse=True)
+    return Scores(edition, truth.ids.take(users), user_of_day, truth.day[starts], rows, values)

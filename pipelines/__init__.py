@@ -1,0 +1,1 @@
+"""What runs on the driver: each command as a function, and Ray start-up."""
