@@ -1,0 +1,148 @@
+"""A run's progress, and the folder that lets it go on after a kill."""
+
+import csv
+import io
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import safetensors.torch
+from pydantic import BaseModel
+from torch import Tensor
+
+from nextstop.data.documents import Document
+from nextstop.data.storage import Location
+from nextstop.errors import InputError
+from nextstop.models.training.course import Course
+
+CHECKPOINTS = "checkpoints"
+CHECKPOINT_FILE = "checkpoint.json"
+METRICS_FILE = "metrics.csv"
+ERROR = "validation_error"
+
+
+class History(BaseModel):
+    """One lesson's measures, an entry for each finished epoch."""
+
+    epochs: list[dict[str, float]] = []
+
+    @property
+    def latest(self) -> int:
+        return len(self.epochs)
+
+    @property
+    def best(self) -> int:
+        """The first epoch with the lowest validation error; without validation, the latest."""
+        errors = [measures[ERROR] for measures in self.epochs if ERROR in measures]
+        return errors.index(min(errors)) + 1 if errors else self.latest
+
+
+class Checkpoint(Document):
+    """`checkpoint.json`. It is written after the states that it refers to."""
+
+    describes = "a training checkpoint"
+
+    format_version: int = 1
+    model: str
+    settings: dict[str, Any]
+    seed: int
+    """With the number of the next epoch, the whole random state."""
+    data_digest: str
+    lessons: dict[str, History]
+
+
+@dataclass(eq=False)
+class Progress:
+    """Each lesson's history, and its modules and optimisers at its best and latest epochs."""
+
+    record: Checkpoint
+    states: dict[tuple[str, int], dict[str, Tensor]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, course: Course, folder: Location | None) -> Self:
+        """Where the run in `folder` stopped, or the beginning."""
+        progress = cls(find_checkpoint(course, folder))
+        if folder is not None:
+            for kept in progress._kept():
+                file = folder / CHECKPOINTS / _state_file(*kept)
+                try:
+                    progress.states[kept] = safetensors.torch.load(file.read_bytes())
+                except safetensors.SafetensorError as error:
+                    raise InputError(
+                        f"{file} is damaged. Use --restart to start afresh."
+                    ) from error
+        return progress
+
+    def add(self, lesson: str, measures: dict[str, float], state: dict[str, Tensor]) -> None:
+        history = self.record.lessons[lesson]
+        history.epochs.append(measures)
+        self.states[lesson, history.latest] = state
+        self.states = {kept: self.states[kept] for kept in self._kept()}
+
+    def write(self, folder: Location, epoch: int) -> None:
+        """Store the epoch just finished. The one before stays whole until this one is."""
+        checkpoints = folder / CHECKPOINTS
+        for (lesson, saved), state in self.states.items():
+            if saved == epoch:
+                (checkpoints / _state_file(lesson, saved)).write_bytes(
+                    safetensors.torch.save(state)
+                )
+        (folder / METRICS_FILE).write_bytes(self._metrics().encode())
+        self.record.write(checkpoints / CHECKPOINT_FILE)
+        needed = {_state_file(*kept) for kept in self.states}
+        for file in checkpoints.files():
+            ours = any(
+                file.name.lstrip(".").startswith(f"{name}-epoch-") for name, _ in self.states
+            )
+            if ours and file.name not in needed:
+                file.delete()
+
+    def _kept(self) -> set[tuple[str, int]]:
+        histories = self.record.lessons.items()
+        return {(name, epoch) for name, h in histories for epoch in (h.best, h.latest) if epoch}
+
+    def _metrics(self) -> str:
+        rows = [
+            {"network": name, "epoch": epoch, **measures}
+            for name, history in self.record.lessons.items()
+            for epoch, measures in enumerate(history.epochs, 1)
+        ]
+        text = io.StringIO()
+        columns = list(dict.fromkeys(column for row in rows for column in row))
+        writer = csv.DictWriter(text, columns, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+        return text.getvalue()
+
+
+def find_checkpoint(course: Course, folder: Location | None) -> Checkpoint:
+    """The checkpoint in `folder`, which must be this course's, or else one with no epochs."""
+    fresh = Checkpoint(
+        model=course.model,
+        settings=course.settings.model_dump(mode="json"),
+        seed=course.seed,
+        data_digest=course.data_digest,
+        lessons={lesson.name: History() for lesson in course.lessons},
+    )
+    if folder is None or not (file := folder / CHECKPOINTS / CHECKPOINT_FILE).is_file():
+        return fresh
+    found = Checkpoint.read(file)
+    if difference := _difference(found, fresh):
+        raise InputError(
+            f"{folder} holds a checkpoint of a run with {difference}. "
+            "Choose another --out, or use --restart to discard that run."
+        )
+    return found
+
+
+def _difference(found: Checkpoint, wanted: Checkpoint) -> str | None:
+    # A setting that a later release added is not in an older checkpoint, and has its default.
+    was = {"model": found.model, "seed": found.seed, **found.settings}
+    now = {"model": wanted.model, "seed": wanted.seed, **wanted.settings}
+    for name, value in was.items():
+        if value != now.get(name):
+            return f"{name}={value}, not {now.get(name)}"
+    return None if found.data_digest == wanted.data_digest else "other data"
+
+
+def _state_file(lesson: str, epoch: int) -> str:
+    return f"{lesson}-epoch-{epoch}.safetensors"

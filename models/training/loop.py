@@ -1,0 +1,91 @@
+"""Epochs, early stopping and checkpoints."""
+
+import time
+from functools import partial
+
+import torch
+
+from nextstop.data.storage import Location
+from nextstop.models.training.checkpoints import CHECKPOINTS, History, Progress
+from nextstop.models.training.course import Course, TrainingSettings, Weights
+from nextstop.models.training.ranks import Ranks
+from nextstop.models.training.trainer import MODULES, DivergedError, Trainer, under
+
+CPU = torch.device("cpu")
+
+
+class Observer:
+    """Hears of a run as it goes. Every rank makes the same calls, with the same values."""
+
+    def advanced(self, epochs: float) -> None:
+        """This many epochs are done, counting part of the present one."""
+
+    def finished_epoch(self, measures: dict[str, float]) -> None:
+        """The checkpoint is written. `measures` has `epoch` and, given validation examples,
+        each `validation_` score of the model as it would be saved now."""
+
+
+def run_course(
+    course: Course,
+    device: torch.device = CPU,
+    folder: Location | None = None,
+    observer: Observer | None = None,
+) -> Weights:
+    """Train every lesson, and return each one's weights at its best epoch.
+
+    With a `folder`, checkpoint there after every epoch and go on from what it holds. In a torch
+    process group, every rank calls this with its `Course.share`, and rank 0 writes.
+    """
+    ranks, observer = Ranks.current(device), observer or Observer()
+    progress = Progress.of(course, folder)
+    histories = progress.record.lessons
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        trainers = [Trainer(course, index, ranks) for index in range(len(course.lessons))]
+        for trainer, (name, history) in zip(trainers, histories.items(), strict=True):
+            if history.latest:
+                trainer.load(progress.states[name, history.latest])
+        while active := [
+            t for t in trainers if _goes_on(histories[t.lesson.name], course.settings)
+        ]:
+            epoch = histories[active[0].lesson.name].latest + 1
+            try:
+                _run_epoch(active, epoch, progress, observer)
+            except DivergedError as error:
+                if folder is None or epoch == 1:
+                    raise
+                kept = f"The checkpoint of epoch {epoch - 1} is kept in {folder / CHECKPOINTS}."
+                raise DivergedError(f"{error} {kept}") from None
+            if folder is not None and ranks.rank == 0:
+                progress.write(folder, epoch)
+            observer.finished_epoch({"epoch": epoch, **_best_scores(trainers, histories)})
+    return {name: under(MODULES, progress.states[name, h.best]) for name, h in histories.items()}
+
+
+def _goes_on(history: History, settings: TrainingSettings) -> bool:
+    return history.latest < settings.epochs and history.latest - history.best < settings.patience
+
+
+def _run_epoch(trainers: list[Trainer], epoch: int, progress: Progress, observer: Observer) -> None:
+    steps = [trainer.steps for trainer in trainers]
+
+    def stepped(earlier: int, step: int) -> None:
+        observer.advanced(epoch - 1 + (earlier + step) / sum(steps))
+
+    for index, trainer in enumerate(trainers):
+        started = time.perf_counter()
+        measures = trainer.train(epoch, partial(stepped, sum(steps[:index])))
+        measures |= trainer.validate(epoch)
+        measures["seconds"] = round(time.perf_counter() - started, 3)
+        progress.add(trainer.lesson.name, measures, trainer.state())
+
+
+def _best_scores(trainers: list[Trainer], histories: dict[str, History]) -> dict[str, float]:
+    """The validation scores of each lesson's best epoch, averaged over all their examples."""
+    scores: dict[str, float] = {}
+    examples = sum(trainer.validation_size for trainer in trainers)
+    for trainer in trainers:
+        history = histories[trainer.lesson.name]
+        for name, value in history.epochs[history.best - 1].items():
+            if name.startswith("validation_"):
+                scores[name] = scores.get(name, 0) + value * trainer.validation_size / examples
+    return scores

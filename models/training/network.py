@@ -1,0 +1,45 @@
+"""The interface of models that the training loop fits."""
+
+from abc import ABC, abstractmethod
+from typing import Generic, TypeVar
+
+import torch
+
+from nextstop.errors import InputError
+from nextstop.models.base import Model
+from nextstop.models.training.course import Course, Lesson, TrainingSettings, Weights
+from nextstop.models.training.loop import CPU, run_course
+
+SettingsT = TypeVar("SettingsT", bound=TrainingSettings)
+DataT = TypeVar("DataT")
+
+
+class Network(Model[SettingsT], ABC, Generic[SettingsT, DataT]):
+    """List it before the task's interface: `class M(Network[S, Data], Forecaster[S, Pool])`."""
+
+    device = CPU
+    """Where `fit` and predictions compute."""
+
+    def fit(self, data: DataT, /) -> None:
+        """Train in this process. `pipelines.train` spreads the same course over workers."""
+        self.adopt(run_course(self.course(data), self.device))
+
+    def course(self, data: DataT) -> Course:
+        return Course.of(self.name, self.settings, self.seed, self.lessons(data))
+
+    def use_gpu(self) -> None:
+        if not torch.cuda.is_available():
+            raise InputError("--gpu was given, and PyTorch finds no CUDA GPU here. Leave it out.")
+        self.device = torch.device("cuda", torch.cuda.current_device())
+
+    @abstractmethod
+    def lessons(self, data: DataT) -> list[Lesson]:
+        """What to learn from `data`: the same lessons every time, given the same seed.
+
+        Called once, before training and not on workers, so it may also keep on `self` whatever
+        needs no gradients, such as a vocabulary.
+        """
+
+    @abstractmethod
+    def adopt(self, weights: Weights) -> None:
+        """Predict with these weights from now on."""

@@ -1,0 +1,169 @@
+"""One lesson on one rank: its steps, its validation and its state."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nextstop.arrays import Int64s
+from nextstop.errors import InputError, NextstopError
+from nextstop.models.training.course import Batch, Course, Examples
+from nextstop.models.training.ranks import Ranks
+
+STEPS_BETWEEN_CHECKS = 32
+"""Reading a loss makes a GPU and all ranks wait, so it is done only this often."""
+VALIDATION_BATCHES = 4
+"""Without gradients, this many batches fit where one did."""
+MODULES, OPTIMISERS = "modules/", "optimisers/"
+
+
+class DivergedError(NextstopError):
+    """A loss, a weight or a score is no longer a number."""
+
+
+class Trainer:
+    """All randomness of an epoch follows from the seed, the lesson, the epoch and the rank.
+
+    So those are the whole random state, and a resumed run repeats an unbroken one.
+    """
+
+    def __init__(self, course: Course, index: int, ranks: Ranks) -> None:
+        self.settings, self.lesson, self.ranks = course.settings, course.lessons[index], ranks
+        self._key = [course.seed % 2**64, index]
+        self._seed(epoch=0, rank=0)
+        self.learner = self.lesson.learner()
+        modules = self.learner.modules.to(ranks.device)
+        self._tracked = {name: ranks.track(module) for name, module in modules.items()}
+        self._optimisers = {name: self.learner.optimiser(name) for name in modules}
+        self._parameters = {name: list(module.parameters()) for name, module in modules.items()}
+        self._rates = [
+            (group, group["lr"])
+            for each in self._optimisers.values()
+            for group in each.param_groups
+        ]
+        self._sizes = (
+            int(self.lesson.training.counts.sum()),
+            int(self.lesson.validation.counts.sum()),
+        )
+        training, self.validation_size = map(int, ranks.gather(list(self._sizes)).sum(0))
+        if not training:
+            raise InputError(f"{course.model} has no examples to learn from in this data.")
+        batch_size = min(self.settings.batch_size, training)
+        self._own_batch = math.ceil(batch_size / ranks.count)
+        self.steps = math.ceil(min(training, self.settings.epoch_examples) / batch_size)
+
+    def train(self, epoch: int, stepped: Callable[[int], None]) -> dict[str, float]:
+        """Take the steps of `epoch`, counted from 1, and return their mean losses."""
+        random = self._seed(epoch, self.ranks.rank)
+        wanted = self.steps * self._own_batch
+        drawn = random.choice(self._sizes[0], min(wanted, self._sizes[0]), replace=False)
+        batches = np.resize(drawn, (self.steps, self._own_batch))
+        self.learner.modules.train()
+        totals = torch.zeros((), device=self.ranks.device)
+        for step, examples in enumerate(batches, 1):
+            progress = (epoch - 1 + (step - 0.5) / self.steps) / self.settings.epochs
+            losses = self.step(self._batch(self.lesson.training, examples, random), progress)
+            totals = totals + torch.stack([loss.detach().float() for loss in losses.values()])
+            if step % STEPS_BETWEEN_CHECKS == 0 or step == self.steps:
+                values = (self.ranks.gather(totals).mean(0) / step).tolist()
+                means = {f"{name}_loss": value for name, value in zip(losses, values, strict=True)}
+                self._require_finite(means, epoch)
+                stepped(step)
+        self._require_same_weights(epoch)
+        return means
+
+    def step(self, batch: Batch, progress: float) -> dict[str, Tensor]:
+        """Move every module once down its own loss."""
+        share = self.learner.schedule(progress)
+        for group, highest in self._rates:
+            group["lr"] = highest * share
+        with self.ranks.mixed_precision():
+            losses = self.learner.losses(self._tracked, batch)
+        # All gradients come first: one module's loss may pass through another's weights.
+        for name, parameters in self._parameters.items():
+            torch.autograd.backward(losses[name], inputs=[p for p in parameters if p.requires_grad])
+        for name, optimiser in self._optimisers.items():
+            limit = self.settings.gradient_clip
+            torch.nn.utils.clip_grad_norm_(self._parameters[name], limit, foreach=True)
+            optimiser.step()
+            optimiser.zero_grad()
+        return losses
+
+    @torch.no_grad()
+    def validate(self, epoch: int) -> dict[str, float]:
+        """Mean scores over all ranks, on the same examples in every epoch."""
+        random = self._seed(0, self.ranks.rank)
+        share = min(1, self.settings.validation_examples / max(self.validation_size, 1))
+        size = self._sizes[1]
+        chosen = np.sort(random.choice(size, math.ceil(size * share), replace=False))
+        self.learner.modules.eval()
+        totals: dict[str, float] = defaultdict(float)
+        at_once = VALIDATION_BATCHES * self._own_batch
+        for first in range(0, len(chosen), at_once):
+            batch = self._batch(self.lesson.validation, chosen[first : first + at_once], random)
+            for name, values in self.learner.scores(batch).items():
+                totals[name] += float(values.sum(dtype=torch.float64))
+        totals = self.ranks.add({**totals, "": len(chosen)})
+        examples = totals.pop("")
+        means = {f"validation_{name}": total / examples for name, total in totals.items()}
+        self._require_finite(means, epoch)
+        return means
+
+    def state(self) -> dict[str, Tensor]:
+        """A copy of every module's weights and every optimiser's moments, on the CPU."""
+        state = {MODULES + key: value for key, value in self.learner.modules.state_dict().items()}
+        for name, optimiser in self._optimisers.items():
+            for parameter, moments in optimiser.state_dict()["state"].items():
+                for moment, value in moments.items():
+                    state[f"{OPTIMISERS}{name}/{parameter}/{moment}"] = value
+        return {key: value.to("cpu", copy=True).contiguous() for key, value in state.items()}
+
+    def load(self, state: dict[str, Tensor]) -> None:
+        self.learner.modules.load_state_dict(under(MODULES, state))
+        for name, optimiser in self._optimisers.items():
+            moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
+            for key, value in under(f"{OPTIMISERS}{name}/", state).items():
+                parameter, moment = key.split("/")
+                moments[int(parameter)][moment] = value.clone()
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+        # Loading replaces the optimisers' groups with copies.
+        groups = (group for each in self._optimisers.values() for group in each.param_groups)
+        self._rates = [(group, rate) for group, (_, rate) in zip(groups, self._rates, strict=True)]
+
+    def _seed(self, epoch: int, rank: int) -> np.random.Generator:
+        random = np.random.default_rng([*self._key, epoch, rank])
+        torch.manual_seed(random.integers(2**63))
+        return random
+
+    def _batch(self, source: Examples, examples: Int64s, random: np.random.Generator) -> Batch:
+        return {
+            name: torch.from_numpy(array).to(self.ranks.device, non_blocking=True)
+            for name, array in source.batch(examples, random).items()
+        }
+
+    def _require_finite(self, values: dict[str, float], epoch: int) -> None:
+        for name, value in values.items():
+            if not math.isfinite(value):
+                raise DivergedError(
+                    f"{self.lesson.name}: the {name.replace('_', ' ')} became {value} in epoch "
+                    f"{epoch}. Try a lower learning_rate than {self.settings.learning_rate:g}."
+                )
+
+    def _require_same_weights(self, epoch: int) -> None:
+        weights = self.learner.modules.parameters()
+        sums = self.ranks.gather(
+            torch.stack([w.detach().sum(dtype=torch.float64) for w in weights])
+        )
+        self._require_finite({"sum_of_weights": float(sums.sum())}, epoch)
+        if not torch.allclose(sums, sums[:1], rtol=1e-9, atol=1e-9):
+            raise RuntimeError(
+                f"{self.lesson.name}: the ranks' weights differ after epoch {epoch}."
+            )
+
+
+def under(prefix: str, state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The entries whose keys begin with `prefix`, without it."""
+    return {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
