@@ -1,0 +1,190 @@
+"""Trips as flat typed arrays, with offsets per trip and per user."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import Field
+
+from nextstop.arrays import (
+    Bools,
+    Float64s,
+    Int32s,
+    Int64s,
+    group_of_rows,
+    offsets_of,
+    offsets_where,
+    read_only,
+    rows_of_groups,
+)
+from nextstop.data.documents import Document
+from nextstop.data.trips.places import Columns, Places
+
+DAY_SECONDS = 86_400
+
+
+class Layout(Document):
+    """How a file becomes trips. A model keeps the one that it was fitted with."""
+
+    describes = "a trip layout"
+
+    format_version: int = 1
+    timezone: str | None = None
+    cell_meters: float = Field(500.0, ge=10, le=100_000)
+    """The side of the cells that are the places, where the file names none."""
+    gap_minutes: float = Field(20.0, gt=0)
+    """Where the file numbers no trips, a longer silence ends one."""
+    stay_minutes: float = Field(20.0, gt=0)
+    """So does staying this long within `stay_meters`."""
+    stay_meters: float = Field(200.0, gt=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Who was where and when, a row a point. Arrays are read-only, of shape (n_points,)."""
+
+    places: Places
+    place: Int32s
+    """An index into `places`."""
+    lat: Float64s
+    lng: Float64s
+    arrival: Int64s
+    """Seconds since 1970. Add `clock_shift` for the local time of day."""
+    departure: Int64s
+    """The same as `arrival` where the file has no departure times."""
+    clock_shift: Int32s
+    context: Columns
+
+    row_types: ClassVar[dict[str, type[np.generic]]] = {
+        "place": np.int32,
+        "lat": np.float64,
+        "lng": np.float64,
+        "arrival": np.int64,
+        "departure": np.int64,
+        "clock_shift": np.int32,
+    }
+
+    def __post_init__(self) -> None:
+        for name, dtype in self.row_types.items():
+            object.__setattr__(self, name, read_only(getattr(self, name), dtype))
+
+    def __len__(self) -> int:
+        return len(self.place)
+
+    def __getitem__(self, rows: NDArray[Any]) -> "Points":
+        columns = {name: getattr(self, name)[rows] for name in self.row_types}
+        context = Columns(self.context.names, self.context.values[rows])
+        return replace(self, **columns, context=context)
+
+    @property
+    def local_arrival(self) -> Int64s:
+        """Seconds since 1970 on the local clock, for `weekday` and the time of day."""
+        return self.arrival + self.clock_shift
+
+    @property
+    def local_departure(self) -> Int64s:
+        return self.departure + self.clock_shift
+
+
+def weekday(local_seconds: Int64s) -> Int64s:
+    """0 for Monday to 6 for Sunday."""
+    return (local_seconds // DAY_SECONDS + 3) % 7
+
+
+@dataclass(frozen=True, eq=False)
+class Trips:
+    """Whole trips, whose last point is the destination, or the prefixes of unfinished ones.
+
+    User `u` has the trips `user_offsets[u]:user_offsets[u + 1]`, at least one, in the order in
+    which they ended. Trip `t` has the points `offsets[t]:offsets[t + 1]`, at least one, in time
+    order.
+    """
+
+    layout: Layout
+    ids: pa.Array
+    """The users' ids as their file has them, int64 or text. Shape (n_users,)."""
+    user_offsets: Int64s
+    trip_ids: pa.Array
+    """Each trip's id, which tells it from the same user's others. Shape (n_trips,)."""
+    offsets: Int64s
+    points: Points
+
+    def __post_init__(self) -> None:
+        for name in ("user_offsets", "offsets"):
+            object.__setattr__(self, name, read_only(getattr(self, name), np.int64))
+
+    @classmethod
+    def of(
+        cls,
+        layout: Layout,
+        ids: pa.Array,
+        user: NDArray[np.integer[Any]],
+        trip_ids: pa.Array,
+        offsets: Int64s,
+        points: Points,
+    ) -> "Trips":
+        """From trips in any order. `user` indexes `ids` for each trip."""
+        began, ended = points.arrival[offsets[:-1]], points.departure[offsets[1:] - 1]
+        order = np.lexsort((began, ended, user))
+        users, counts = np.unique(user, return_counts=True)
+        rows, offsets = rows_of_groups(offsets, order)
+        return cls(
+            layout, ids.take(users), offsets_of(counts), trip_ids.take(order), offsets, points[rows]
+        )
+
+    @property
+    def n_users(self) -> int:
+        return len(self.user_offsets) - 1
+
+    @property
+    def n_trips(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def places(self) -> Places:
+        return self.points.places
+
+    @property
+    def lengths(self) -> Int64s:
+        """Each trip's number of points. Like all that follow, of shape (n_trips,)."""
+        return np.diff(self.offsets)
+
+    @cached_property
+    def user(self) -> Int32s:
+        return read_only(group_of_rows(self.user_offsets), np.int32)
+
+    @property
+    def first(self) -> Int64s:
+        """The row of each trip's first point."""
+        return self.offsets[:-1]
+
+    @property
+    def last(self) -> Int64s:
+        """The row of each trip's last point."""
+        return self.offsets[1:] - 1
+
+    @cached_property
+    def began(self) -> Int64s:
+        return read_only(self.points.arrival[self.first], np.int64)
+
+    @cached_property
+    def ended(self) -> Int64s:
+        return read_only(self.points.departure[self.last], np.int64)
+
+    def take(self, trips: NDArray[np.integer[Any]]) -> "Trips":
+        """Only these trips, ascending and perhaps repeated, and only their users."""
+        users, counts = np.unique(self.user[trips], return_counts=True)
+        rows, offsets = rows_of_groups(self.offsets, trips)
+        ids, trip_ids = self.ids.take(users), self.trip_ids.take(trips)
+        return Trips(self.layout, ids, offsets_of(counts), trip_ids, offsets, self.points[rows])
+
+    def where(self, keep: Bools) -> "Trips":
+        """The same trips with only the points in `keep`, which has one of each at least."""
+        return replace(self, offsets=offsets_where(self.offsets, keep), points=self.points[keep])
+
+    def position_of_points(self) -> Int64s:
+        """How many points of its trip come before each point. Shape (n_points,)."""
+        return np.arange(len(self.points)) - np.repeat(self.first, self.lengths)
