@@ -72,7 +72,10 @@ class Forecaster(Model[SettingsT], ABC, Generic[SettingsT, PoolT]):
         return Forecast.concatenate(parts).take(np.argsort(np.concatenate([unknown, known])))
 
     def predict_steps(self, city: City[PoolT], users: Int64s, later: Trajectories) -> Trajectories:
-        """Each row of `later`, the true future of `users`, from only the rows before it."""
+        """Each row of `later`, the true future of `users`, from only the rows before it.
+
+        `later` has just those users, and each of them has at least one record in the history.
+        """
         raise InputError(
             f"{self.name} forecasts whole days and has no next-step protocol. "
             "Use --protocol masked or forecast."

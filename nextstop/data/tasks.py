@@ -70,10 +70,7 @@ class Task:
     @cached_property
     def cell_visits(self) -> Int64s:
         """The history's records in each cell, indexed `[x, y]`. Shape (width + 1, height + 1)."""
-        grid = self.history.grid
-        visits = np.zeros((grid.width + 1, grid.height + 1), np.int64)
-        np.add.at(visits.reshape(-1), self.history.cells(), 1)
-        return visits
+        return self.history.cell_visits()
 
 
 def masked_task(records: Records) -> Task:

@@ -61,6 +61,14 @@ class Slots:
         """The user that each row belongs to. Shape (n_rows,)."""
         return group_of_rows(self.offsets)
 
+    def time(self) -> Int64s:
+        """Each row's slot, counted from the start of day 0. Shape (n_rows,)."""
+        return self.day * np.int64(self.grid.slots_per_day) + self.slot
+
+    def user_times(self) -> Int64s:
+        """One number for each row's user and time, ascending. Shape (n_rows,)."""
+        return self.user_of_rows().astype(np.int64) << 32 | self.time()
+
     def rows(self, user: int) -> slice:
         return slice(int(self.offsets[user]), int(self.offsets[user + 1]))
 
@@ -108,6 +116,22 @@ class Trajectories(Slots):
     def cells(self) -> Int32s:
         """One number for each row's cell, below `(width + 1) * (height + 1)`. Shape (n_rows,)."""
         return self.x * np.int32(self.grid.height + 1) + self.y
+
+    def user_cells(self) -> Int64s:
+        """One number for each row's user and cell, the cell in its low 32 bits. Shape (n_rows,)."""
+        return self.user_of_rows().astype(np.int64) << 32 | self.cells()
+
+    def cell_visits(self) -> Int64s:
+        """The rows in each cell, indexed `[x, y]`. Shape (width + 1, height + 1)."""
+        visits = np.zeros((self.grid.width + 1, self.grid.height + 1), np.int64)
+        np.add.at(visits.reshape(-1), self.cells(), 1)
+        return visits
+
+    def at(self, slots: Slots) -> tuple["Trajectories", Bools]:
+        """The cells in `slots` of the same users, and whether each of those rows was found."""
+        known, wanted = self.user_times(), slots.user_times()
+        rows = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
+        return slots.located(self.x[rows], self.y[rows]), known[rows] == wanted
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from nextstop.arrays import Float64s, Int16s, Int64s
+from nextstop.arrays import Bools, Float64s, Int16s, Int64s
 from nextstop.data.trajectories import Trajectories
 from nextstop.metrics.dtw import dtw_by_day
 from nextstop.metrics.geobleu import geobleu_by_day
@@ -91,7 +91,7 @@ def score(
     predicted: Trajectories,
     truth: Trajectories,
     edition: Edition = 2025,
-    shares: dict[str, Float64s] | None = None,
+    shares: dict[str, Bools] | None = None,
 ) -> Scores:
     """Score `predicted`, which has exactly the rows of `truth`.
 
