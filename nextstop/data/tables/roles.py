@@ -1,0 +1,31 @@
+"""The names that columns go by."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+Roles = Mapping[str, Sequence[str]]
+
+# fmt: off
+ROLES: Roles = {
+    "uid": (
+        "uid", "user_id", "user", "person_id", "device_id", "traj_id", "trajectory_id",
+    ),
+    "time": ("datetime", "tracked_at", "timestamp", "time", "t", "date"),
+    "date": ("date",),
+    "d": ("d", "day"),
+    "t": ("t", "slot"),
+    "lat": ("lat", "latitude"),
+    "lng": ("lng", "longitude", "lon", "long"),
+    "x": ("x",),
+    "y": ("y",),
+    "geometry": ("geometry", "geom", "wkt"),
+}
+# fmt: on
+"""For each role, the names that play it. Of several in one table, the first listed wins."""
+
+CHALLENGE_COLUMNS = ("uid", "d", "t", "x", "y")
+
+
+def folded(name: str) -> str:
+    """A name without its letter case, spaces and punctuation: `User ID` is `user_id`."""
+    return re.sub(r"[\W_]", "", name).casefold() or name.strip()

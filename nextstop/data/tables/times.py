@@ -1,0 +1,287 @@
+"""Times as ISO text, local spellings, epoch numbers or timestamps, put on the local clock."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute as pc
+
+from nextstop.arrays import Bools, Float64s
+from nextstop.data.options import ReadOptions
+from nextstop.data.tables.columns import (
+    BadValue,
+    Column,
+    is_number,
+    is_true,
+    joined,
+    matches,
+    numbers,
+    refuse,
+    shown,
+    without_missing,
+)
+
+DAY_SECONDS = 86_400
+EPOCH = date(1970, 1, 1)
+
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_SPELLING = (
+    r"(?i)^(?P<date>.{6,}?)[T ,]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r" ?(?P<half>[AP]M)? ?(?P<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?$"
+)
+_NOT_A_TIME = "not a date and time such as 2024-01-31 08:30:00."
+_EPOCH_YEARS = range(1990, 2100)
+"""Numbers are epoch times only if most fall in these years."""
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Seconds since 1970, NaN where the time is missing. Both have shape (n_rows,)."""
+
+    instant: Float64s
+    """For order and durations: it runs evenly through a change of the clocks."""
+    local: Float64s
+    """For the hour and the weekday: what the local clock showed."""
+
+
+@dataclass
+class _Block:
+    written: Float64s
+    """The clock as written. A date such as 04/10/2012 is taken day first here."""
+    offset: Float64s | float
+    """Seconds ahead of UTC, or NaN for a time without a zone."""
+    example: pa.Array
+    """The first row that has a time, as the table has it."""
+    month_first: Float64s | None = field(default=None, kw_only=True)
+
+
+class Times(Column):
+    """Times, as `Moments`. `date` names a column with the day, if `name` has only the clock."""
+
+    def __init__(self, name: str, options: ReadOptions, date: str | None = None) -> None:
+        super().__init__(*([name, date] if date else [name]))
+        self.options = options
+
+    def convert(self, *values: pa.Array) -> _Block:
+        given = values[0]
+        if len(values) == 2:
+            given = _with_date(given, values[1])
+        if pa.types.is_string(given.type):
+            given = without_missing(given)
+        example = given[is_true(given.is_valid()).argmax() :][:1]
+        example = pa.concat_arrays([example])  # a copy, so that the block can be freed
+        if given.null_count == len(given):
+            return _Block(np.full(len(given), np.nan), np.nan, example)
+        if pa.types.is_timestamp(given.type):
+            if given.type.tz is None:
+                return _Block(_seconds(given), np.nan, example)
+            written = _seconds(pc.local_timestamp(given))
+            return _Block(written, np.round(written - _seconds(given)), example)
+        if is_number(given.type):
+            return _Block(self._epoch(given), 0.0, example)
+        if not pa.types.is_string(given.type):
+            refuse(is_true(given.is_valid()), given, self.name, _NOT_A_TIME)
+        if matches(example, r"^-?\d+([.,]\d*)?(e\+?\d+)?$")[0]:
+            return _Block(self._epoch(given), 0.0, example)
+        return _iso(given, example) or self._spelled(given, example)
+
+    def combine(self, blocks: list[_Block], from_text: bool) -> Moments:
+        self._settle_date_order(blocks)
+        zone = self.options.timezone
+        if zone is None:
+            self._refuse_utc(blocks)
+        instants, clocks = [], []
+        while blocks:
+            block = blocks.pop(0)
+            instant, local = _on_local_clock(block.written, block.offset, zone)
+            instants.append(instant)
+            clocks.append(local)
+        return Moments(joined(instants), joined(clocks))
+
+    def _epoch(self, given: pa.Array) -> Float64s:
+        """Seconds, from counts of seconds, milliseconds, microseconds or nanoseconds."""
+        counts = numbers(given, self.name)
+        seconds: Float64s = counts / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], np.abs(counts))
+        years = EPOCH.year + seconds / (365.25 * DAY_SECONDS)
+        odd = (years < _EPOCH_YEARS.start) | (years >= _EPOCH_YEARS.stop)
+        if (odd & (counts != 0)).mean() > 0.5:
+            cause = (
+                "neither a date and time nor an epoch time. If it is a spreadsheet's serial "
+                "number, format it as a date and save again. If it is a slot, a day column d "
+                "is missing: name it with --columns d=NAME."
+            )
+            refuse(odd, given, self.name, cause)
+        return seconds
+
+    def _spelled(self, text: pa.Array, example: pa.Array) -> _Block:
+        """Any spelling of a date, then a clock. Dates and zones repeat, and are parsed once."""
+        parts = pc.extract_regex(text, _SPELLING)
+        present = is_true(text.is_valid())
+        refuse(present & is_true(parts.is_null()), text, self.name, _NOT_A_TIME)
+        dates, *clock, halves, zones = parts.flatten()
+        hour, minute, second = (numbers(part, self.name, small=True) for part in clock)
+        twelve_hour, afternoon = matches(halves, "m"), matches(halves, "p")
+        wrong = (hour > np.where(twelve_hour, 12, 23)) | (minute > 59) | (second >= 61)
+        hour = np.where(twelve_hour, hour % 12 + 12 * afternoon, hour)
+        seconds = hour * 3600 + minute * 60 + np.nan_to_num(second)
+
+        dates, zones = (column.fill_null("").dictionary_encode() for column in (dates, zones))
+        days = np.array([_days(spelling) for spelling in dates.dictionary.to_pylist()])
+        day_first, month_first = days[dates.indices.to_numpy()].T * DAY_SECONDS + seconds
+        wrong |= present & np.isnan(day_first) & np.isnan(month_first)
+        refuse(wrong, text, self.name, _NOT_A_TIME)
+        offsets = np.array([_offset(zone) for zone in zones.dictionary.to_pylist()])
+        block = _Block(day_first, offsets[zones.indices.to_numpy()], example)
+        if not np.array_equal(day_first, month_first, equal_nan=True):
+            block.month_first = month_first
+        return block
+
+    def _settle_date_order(self, blocks: list[_Block]) -> None:
+        """Leave in `written` the one order of day and month that fits every row."""
+        open_blocks = [block for block in blocks if block.month_first is not None]
+        if not open_blocks:
+            return
+        others = [b.written if b.month_first is None else b.month_first for b in blocks]
+        day_first, month_first = np.concatenate([b.written for b in blocks]), np.concatenate(others)
+        misfits = {
+            "day-first": np.isnan(day_first) & ~np.isnan(month_first),
+            "month-first": np.isnan(month_first) & ~np.isnan(day_first),
+        }
+        fitting = [order for order, rows in misfits.items() if not rows.any()]
+        if self.options.date_order is None and len(fitting) == 2:
+            row = int((np.abs(day_first - month_first) > 0).argmax())
+            one, other = (np.datetime64(int(t[row]), "s").item() for t in (day_first, month_first))
+            raise BadValue(
+                row,
+                f"{self.name} may mean {one:%d %B} or {other:%d %B}, and no row settles it. "
+                "Use --date-order day-first or --date-order month-first.",
+            )
+        order = self.options.date_order or max(misfits, key=lambda o: -misfits[o].sum())
+        if misfits[order].any():
+            basis = "--date-order says" if self.options.date_order else "other rows are"
+            raise BadValue(misfits[order].argmax(), f"{self.name} is not {order}, as {basis}.")
+        if order == "month-first":
+            for block, written in zip(blocks, others, strict=True):
+                block.written = written
+
+    def _refuse_utc(self, blocks: list[_Block]) -> None:
+        """Without a zone, a written offset must be the local one. Zero is, only beside +-1 h."""
+        offsets = np.concatenate([np.unique(block.offset) for block in blocks])
+        summer_time = set(np.abs(offsets[offsets != 0])) == {3600}
+        if not (offsets == 0).any() or summer_time:
+            return
+        row = 0
+        for block in blocks:
+            if (utc := np.atleast_1d(block.offset == 0)).any():
+                value = f" ({shown(block.example[0].as_py())})" if utc[0] else ""
+                raise BadValue(
+                    row + utc.argmax(),
+                    f"{self.name} is in UTC{value}, and daily habits follow the local clock. "
+                    "Say where the people live, such as --timezone Europe/Zurich.",
+                )
+            row += len(block.written)
+
+
+def _with_date(clock: pa.Array, day: pa.Array) -> pa.Array:
+    """`clock`, with the day put in front of the values that have none."""
+    if pa.types.is_timestamp(day.type):
+        day = day.cast(pa.date32())
+    if not (pa.types.is_string(clock.type) or pa.types.is_time(clock.type)):
+        return clock
+    clock, day = (without_missing(column.cast(pa.string())) for column in (clock, day))
+    return pc.if_else(
+        matches(clock, r"^\d\d?:\d\d"), pc.binary_join_element_wise(day, clock, " "), clock
+    )
+
+
+def _iso(text: pa.Array, example: pa.Array) -> _Block | None:
+    """The block, if Arrow's own parser takes it: ISO 8601, all with a zone or all without."""
+    to_the_minute = len("2024-01-31 08:30")
+    if pc.min(pc.binary_length(text)).as_py() < to_the_minute:
+        return None
+    for kind in (pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")):
+        with suppress(pa.ArrowInvalid):
+            example.cast(kind)  # a cast that fails is slow, so one row goes first
+            seconds = _seconds(text.cast(kind))
+            if kind.tz is None:
+                return _Block(seconds, np.nan, example)
+            minutes = pc.binary_slice(text.cast(pa.binary()), 0, to_the_minute).cast(pa.string())
+            offset = _seconds(minutes.cast(pa.timestamp("s"))) - np.floor(seconds / 60) * 60
+            return _Block(seconds + offset, offset, example)
+    return None
+
+
+def _days(spelling: str) -> tuple[float, float]:
+    """Days since 1970 if the day comes first, and if the month does. NaN for no such date."""
+    words = re.findall(r"\d+|[^\W\d]+", spelling.lower())
+    figures = [word for word in words if word.isdigit()]
+    months = [_MONTHS.index(word[:3]) + 1 for word in words if word[:3] in _MONTHS]
+    if len(figures) == 1 and len(figures[0]) == 8:
+        figures = [figures[0][:4], figures[0][4:6], figures[0][6:]]
+    if len(figures) == 2 and len(months) == 1:
+        day, year = figures[::-1] if len(figures[0]) == 4 else figures
+        return (_day_number(year, months[0], day),) * 2
+    if len(figures) != 3:
+        return np.nan, np.nan
+    first, second, third = figures
+    if len(first) == 4:
+        return (_day_number(first, second, third),) * 2
+    if len(third) == 2 and "-" in spelling:  # 24-01-31 may begin with its year
+        return np.nan, np.nan
+    day_first = _day_number(third, second, first)
+    return day_first, day_first if "." in spelling else _day_number(third, first, second)
+
+
+def _day_number(year: str, month: str | int, day: str) -> float:
+    century = (1900 if int(year) >= 69 else 2000) if len(year) == 2 else 0
+    try:
+        return (date(century + int(year), int(month), int(day)) - EPOCH).days
+    except (ValueError, OverflowError):
+        return np.nan
+
+
+def _offset(zone: str) -> float:
+    """Seconds ahead of UTC, from Z, +01, +0100 or +01:00. NaN from no text."""
+    if zone[:1] not in ("+", "-"):
+        return 0 if zone else np.nan
+    return int(zone[0] + "1") * (int(zone[1:3]) * 3600 + int(zone[3:].lstrip(":") or 0) * 60)
+
+
+def _seconds(timestamps: pa.Array) -> Float64s:
+    per_second = 1000 ** ["s", "ms", "us", "ns"].index(timestamps.type.unit)
+    whole, rest = np.divmod(timestamps.cast(pa.int64()).fill_null(0).to_numpy(), per_second)
+    seconds: Float64s = whole + rest / per_second
+    seconds[is_true(timestamps.is_null())] = np.nan
+    return seconds
+
+
+def _on_local_clock(
+    written: Float64s, offset: Float64s | float, zone: str | None
+) -> tuple[Float64s, Float64s]:
+    """The instant and the local clock. A time without an offset is on that clock already."""
+    wall: Bools = np.broadcast_to(np.isnan(offset), written.shape)
+    instant = written - np.nan_to_num(offset)
+    if zone is None:
+        return instant, written
+    local = written.copy()
+    local[~wall] = instant[~wall] + _zone_offsets(instant[~wall], zone, wall=False)
+    instant[wall] -= _zone_offsets(written[wall], zone, wall=True)
+    return instant, local
+
+
+def _zone_offsets(seconds: Float64s, zone: str, wall: bool) -> Float64s:
+    """How far `zone` is ahead of UTC at these times, which are on its clock or on UTC's."""
+    # Clocks change on quarter hours, so one look-up serves every time in the same quarter.
+    quarters = np.clip(np.nan_to_num(seconds), -1e10, 1e10) // 900
+    coded = pa.array(quarters.astype(np.int64) * 900).dictionary_encode()
+    starts = coded.dictionary.cast(pa.timestamp("s", None if wall else zone))
+    if wall:
+        utc = pc.assume_timezone(starts, zone, ambiguous="earliest", nonexistent="latest")
+        offsets = _seconds(starts) - _seconds(utc)
+    else:
+        offsets = _seconds(pc.local_timestamp(starts)) - _seconds(starts)
+    found: Float64s = offsets[coded.indices.to_numpy()]
+    return found
