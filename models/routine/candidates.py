@@ -1,0 +1,223 @@
+"""The likeliest places of each asked slot, with the features and the built-in score of each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextstop.arrays import Float32s, Float64s, Int64s, offsets_of
+from nextstop.compiled import kernel
+from nextstop.models.routine.episodes import Episode
+from nextstop.models.routine.network import ABSENT, Lists
+from nextstop.models.routine.others import Others
+from nextstop.models.routine.places import Places
+from nextstop.models.routine.views import views_of, weigh_visits
+
+BUILT_IN_MIXTURE = {
+    "usual time": 0.3,
+    "same slot": 0.1,
+    "weekday and hour": 0.15,
+    "last weeks at this time": 0.15,
+    "last days at this time": 0.05,
+    "day type": 0.05,
+    "gaps and time": 0.3,
+    "slots around": 0.2,
+    "rank in day": 0.1,
+    "gaps": 0.05,
+}
+"""The views whose shares make the built-in score."""
+VIEW_PRIOR = 0.3
+"""Records' worth of doubt: a view with less weight than this in all says little."""
+LEAST_SHARE = 0.002
+"""Added to every share before its logarithm is taken."""
+ADJACENT_CELLS = 1.5
+LONGEST_HORIZON_HOURS = 24 * 60
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    places: Places
+    place: Int64s
+    """Shape (n_asked, n_candidates). A user with too few places is padded with absent ones."""
+    lists: Lists
+    names: list[str]
+    """The name of each feature."""
+
+    @classmethod
+    def of(cls, episode: Episode, others: Others, size: int, timed: bool) -> "Candidates":
+        places = Places.of(episode, others.lent_cells)
+        weights = weigh_visits(places.episode, places.of_seen, len(places), timed)
+        totals = np.ones(len(places), np.float32) @ weights
+        per_weight = 1 / (totals + VIEW_PRIOR)
+        views = views_of(timed)
+        mixture = np.array([BUILT_IN_MIXTURE.get(name, 0) for name in views], np.float32)
+        usual = (weights @ (per_weight * mixture / mixture.sum())[:, :, None])[:, :, 0]
+
+        nearest, hours_apart = _nearest_seen(places)
+        lent, city = others.neighbour_shares(places), others.city_shares(places)
+        around = usual @ np.exp(-places.distance.clip(max=20))
+        score = _built_in_score(places, usual, around, lent, nearest, hours_apart)
+        place = np.argsort(-score, axis=1, kind="stable")[:, :size]
+        place = np.pad(place, ((0, 0), (0, size - place.shape[1])))
+        listed = np.arange(len(place))[:, None], place
+        probability = score[listed] * (np.arange(size) < len(places))
+        elsewhere = 1 - probability.sum(axis=1, keepdims=True)
+
+        of_place = _place_features(places) | {"city": city}
+        of_slot = {
+            "score": score[listed] + LEAST_SHARE / 4,
+            "around": around[listed] + LEAST_SHARE,
+            "district": (usual @ np.exp(places.distance.clip(max=60) / -4))[listed] + LEAST_SHARE,
+            "neighbours": lent[listed] + LEAST_SHARE,
+            "from likeliest": 1 + places.distance[place[:, :1], place],
+            "from nearest record": 1 + places.distance[nearest[0][:, None], place],
+            "from other side": 1 + places.distance[nearest[1][:, None], place],
+        }
+        names = [*views, *(f"beside {name}" for name in views), *of_place, *of_slot]
+        features = np.empty((*place.shape, len(names)), np.float32)
+        adjacent = (places.distance < ADJACENT_CELLS) & (places.distance > 0)
+        _gather(
+            place,
+            weights,
+            per_weight,
+            (offsets_of(adjacent.sum(axis=1)), np.flatnonzero(adjacent) % len(places)),
+            np.stack(list(of_place.values()), axis=1, dtype=np.float32),
+            features,
+        )
+        features[:, :, -len(of_slot) :] = np.stack(list(of_slot.values()), axis=2)
+
+        context = _slot_context(places, hours_apart, timed)
+        context += [
+            np.log(elsewhere),
+            np.log(totals + VIEW_PRIOR),
+            np.log(probability[:, :2] + 0.01),
+        ]
+        with np.errstate(divide="ignore"):
+            prior = np.log(probability / elsewhere).clip(min=ABSENT)
+        lists = Lists(
+            np.log(features, out=features), np.column_stack(context).astype(np.float32), prior
+        )
+        return cls(places, place, lists, names)
+
+    def by_place(self, values: Float32s) -> Float32s:
+        """The candidates' values, with 0 for other places. Shape (n_asked, n_places)."""
+        real = len(self.places)
+        spread = np.zeros((len(values), real), np.float32)
+        np.put_along_axis(spread, self.place[:, :real], values[:, :real], axis=1)
+        return spread
+
+    def truth(self) -> Int64s:
+        """The candidate that holds each asked row's known place, or -1 for elsewhere."""
+        episode = self.places.episode
+        x, y = episode.timeline.x[episode.asked, None], episode.timeline.y[episode.asked, None]
+        found = (self.places.x[self.place] == x) & (self.places.y[self.place] == y)
+        return np.where(found.any(axis=1), found.argmax(axis=1), -1)
+
+
+def _nearest_seen(places: Places) -> tuple[Int64s, Float64s]:
+    """The places of the seen records on either side of each asked one, and the hours to them.
+
+    The nearer comes first. Where one side has no record the other stands in. Shapes (2, n_asked).
+    """
+    episode = places.episode
+    after = np.searchsorted(episode.seen, episode.asked)
+    sides = np.clip([after - 1, after], 0, len(episode.seen) - 1)
+    hours = np.abs(
+        episode.timeline.hours[episode.seen[sides]] - episode.timeline.hours[episode.asked]
+    )
+    sides = np.where(hours[0] <= hours[1], sides, sides[::-1])
+    return places.of_seen[sides], np.sort(hours, axis=0).clip(max=LONGEST_HORIZON_HOURS)
+
+
+def _built_in_score(
+    places: Places,
+    usual: Float32s,
+    around: Float32s,
+    lent: Float32s,
+    nearest: Int64s,
+    hours_apart: Float64s,
+) -> Float32s:
+    """A probability for each slot and place, with no fitting. Shape (n_asked, n_places)."""
+    n_seen = len(places.of_seen)
+    score = usual + 0.05 * around + (0.05 / n_seen * places.visits).astype(np.float32)
+    for place, hours in zip(nearest, hours_apart, strict=True):
+        score[np.arange(len(score)), place] += np.exp(-hours / 2)
+    # Good and Turing: the share of cells seen once estimates the chance of a new cell.
+    novel = (int((places.visits == 1).sum()) + 1) / (1.5 * n_seen + 3)
+    score *= (1 - novel) / score.sum(axis=1, keepdims=True)
+    return score + 0.3 * novel * lent
+
+
+def _place_features(places: Places) -> dict[str, Float32s | Float64s]:
+    """Positive values that hold for a place in every slot. Shapes (n_places,)."""
+    timeline, seen, asked = places.episode.timeline, places.episode.seen, places.episode.asked
+    presence, visits = places.presence, places.visits
+    n_days = presence.shape[1]
+    age = np.abs(
+        np.searchsorted(places.episode.seen_days, timeline.day[asked[0]]) - 0.5 - np.arange(n_days)
+    )
+    days = presence.sum(axis=1)
+    at_night = timeline.hours[seen] % 24
+    home = np.argmax(np.bincount(places.of_seen, 0.1 + ((at_night < 7) | (at_night >= 21))))
+    stays = np.append(places.of_seen[1:] == places.of_seen[:-1], False)
+    return {
+        "visits": visits + 0.3,
+        "share of visits": visits / len(seen) + LEAST_SHARE,
+        "share of days": (days + 0.3) / n_days,
+        "share of last days": presence @ np.exp(-age / 7) + 0.05,
+        "days since last": np.where(presence, age, n_days).min(axis=1) + 0.5,
+        "days since first": ((presence * age).max(axis=1) + 0.5) / n_days,
+        "from home": 1 + places.distance[home],
+        "gap before": np.exp(places.mean(np.log(timeline.gaps[seen]))),
+        "gap after": np.exp(places.mean(np.log(timeline.gaps[seen + 1]))),
+        "stays": places.mean(stays) + 0.02,
+    }
+
+
+def _slot_context(places: Places, hours_apart: Float64s, timed: bool) -> list[Float64s]:
+    """Columns that describe each asked slot and the history as a whole."""
+    timeline, seen, asked = places.episode.timeline, places.episode.seen, places.episode.asked
+    angle = timeline.hours[asked, None] * (2 * np.pi / 24 * np.array([1, 2]))
+    n_days = places.presence.shape[1]
+    history = [len(seen), n_days, np.count_nonzero(places.visits), (places.visits == 1).sum() + 1]
+    columns = [
+        np.sin(angle),
+        np.cos(angle),
+        timeline.day_off[asked],
+        np.log(hours_apart.T + 0.5),
+        np.broadcast_to(np.log(history), (len(asked), len(history))),
+    ]
+    if timed:
+        first, last = (bound[asked] for bound in timeline.day_bounds)
+        gaps = timeline.gaps[(asked[:, None] + np.arange(-1, 3)).clip(0, len(timeline.day))]
+        in_day = [asked - first + 1, last - asked + 1, (last - first + 1) * n_days / len(seen)]
+        columns += [np.log(gaps), np.log(in_day).T]
+    return columns
+
+
+@kernel
+def _gather(
+    place: Int64s,
+    weights: Float32s,
+    per_weight: Float32s,
+    adjacency: tuple[Int64s, Int64s],
+    of_place: Float32s,
+    features: Float32s,
+) -> None:
+    """Each candidate's share of each view, that of the places beside it, and its own features."""
+    offsets, adjacent = adjacency
+    n_views, least = weights.shape[2], np.float32(LEAST_SHARE)
+    beside = np.empty(n_views, np.float32)
+    for row in range(place.shape[0]):
+        for k in range(place.shape[1]):
+            own = place[row, k]
+            for view in range(n_views):
+                features[row, k, view] = weights[row, own, view] * per_weight[row, view] + least
+                beside[view] = 0
+            for entry in range(offsets[own], offsets[own + 1]):
+                other = adjacent[entry]
+                for view in range(n_views):
+                    beside[view] += weights[row, other, view]
+            for view in range(n_views):
+                features[row, k, n_views + view] = beside[view] * per_weight[row, view] + least
+            for column in range(of_place.shape[1]):
+                features[row, k, 2 * n_views + column] = of_place[own, column]

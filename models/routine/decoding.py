@@ -1,0 +1,67 @@
+"""From probabilities to the answer that is expected to score best on an objective."""
+
+import numpy as np
+
+from nextstop.arrays import Float32s, Int64s
+from nextstop.metrics.geobleu import BETA
+from nextstop.models.forecaster import Objective
+from nextstop.models.routine.candidates import Candidates
+from nextstop.models.routine.days import sample_days
+from nextstop.models.routine.dtw_decoder import least_dtw_days
+from nextstop.models.routine.geobleu_decoder import best_geobleu_days
+from nextstop.models.routine.network import Ranker, probabilities
+from nextstop.models.routine.settings import RoutineSettings
+
+MEDIAN_STEPS = 12
+
+
+def decode_slots(candidates: Candidates, log_odds: Float32s, objective: Objective) -> Int64s:
+    """Each slot's best cell on its own. Shape (n_asked, 2).
+
+    That is all that can be done when it is not known which of a day's slots will be scored.
+    """
+    places, place = candidates.places, candidates.place
+    if objective == "accuracy":
+        return places.cells[place[np.arange(len(place)), log_odds.argmax(axis=1)]]
+    chance = probabilities(log_odds)
+    if objective == "distance":
+        return _geometric_medians(places.cells[place].astype(np.float32), chance)
+    closeness = np.exp(-BETA * places.distance.clip(max=100))
+    return places.cells[(candidates.by_place(chance) @ closeness).argmax(axis=1)]
+
+
+def decode_days(
+    candidates: Candidates,
+    log_odds: Float32s,
+    day_ranker: Ranker,
+    objective: Objective,
+    settings: RoutineSettings,
+    rng: np.random.Generator,
+) -> Int64s:
+    """The cells of whole days, for `geobleu` or `distance`. Shape (n_asked, 2)."""
+    places = candidates.places
+    offsets = places.episode.day_offsets
+    samples = sample_days(candidates, log_odds, day_ranker, settings.samples, rng)
+    ranked = np.argsort(-log_odds, axis=1, kind="stable")[:, : settings.choices]
+    choices = np.take_along_axis(candidates.place, ranked, axis=1)
+    if objective == "distance":
+        cells = places.cells.astype(np.float32)
+        best = least_dtw_days(
+            offsets, cells.T.take(samples, axis=1), cells[choices], settings.sweeps
+        )
+        grid = places.episode.timeline.grid
+        return best.astype(np.int64).clip(1, [grid.width, grid.height])
+    guesses = np.hstack([choices[:, :1], samples[:, : settings.starts - 1]])
+    return places.cells[
+        best_geobleu_days(places.distance, offsets, samples, choices, guesses, settings.sweeps)
+    ]
+
+
+def _geometric_medians(points: Float32s, weights: Float32s) -> Int64s:
+    """Weiszfeld's iteration from the heaviest of each row's points, rounded to a cell."""
+    median = points[np.arange(len(points)), weights.argmax(axis=1)]
+    for _ in range(MEDIAN_STEPS):
+        pull = weights / np.sqrt(((points - median[:, None]) ** 2).sum(axis=2) + 0.1)
+        median = (pull[:, None] @ points)[:, 0] / pull.sum(axis=1, keepdims=True)
+    cells: Int64s = np.round(median).astype(np.int64)
+    return cells

@@ -1,0 +1,98 @@
+"""A ranker's scores in plain words."""
+
+import numpy as np
+import pyarrow as pa
+
+from nextstop.arrays import Float32s, Int64s
+from nextstop.models.routine.candidates import BUILT_IN_MIXTURE, Candidates
+from nextstop.models.routine.network import Ranker, probabilities
+from nextstop.models.routine.views import RHYTHM_VIEWS
+
+SHOWN_CANDIDATES = 3
+SHOWN_PLACES = 10
+LEAST_EFFECT = 0.05
+"""A reason is given only if it adds this much to a candidate's log-odds."""
+
+REASONS = {
+    "often there at this time of day": ["usual time", "same slot", "same hour", "part of day"],
+    "often there on this weekday": ["weekday and hour", "weekday and part of day"],
+    "there lately": [
+        "last days at this time",
+        "last weeks at this time",
+        "last days",
+        "share of last days",
+        "days since last",
+    ],
+    "one of the most visited places": ["day type", "visits", "share of visits", "share of days"],
+    "there when the phone recorded in this pattern": [*RHYTHM_VIEWS, "gap before", "gap after"],
+    "near other likely places": ["around", "district", "from likeliest", "from home"],
+    "near the closest known record": ["from nearest record", "from other side"],
+    "similar users go there": ["neighbours"],
+    "busy in this city": ["city"],
+}
+NO_REASON = "no likelier place is known"
+
+
+def candidate_table(candidates: Candidates, ranker: Ranker, answer: Int64s) -> pa.Table:
+    """The likeliest candidates of each asked slot, with the two main reasons for each."""
+    places, episode = candidates.places, candidates.places.episode
+    log_odds = ranker.log_odds(candidates.lists)
+    chance = probabilities(log_odds)
+    shown = min(SHOWN_CANDIDATES, len(places), log_odds.shape[1])
+    row = np.repeat(np.arange(len(log_odds)), shown)
+    column = np.argsort(-log_odds, axis=1, kind="stable")[:, :shown].ravel()
+    cells = places.cells[candidates.place[row, column]]
+    effects = _effects(candidates, ranker, log_odds)[row, column]
+    names = np.array(list(REASONS))
+    main = np.argsort(-effects, axis=1, kind="stable")[:, :2]
+    strong = np.take_along_axis(effects, main, axis=1) >= LEAST_EFFECT
+    return pa.table(
+        {
+            "d": episode.timeline.day[episode.asked[row]],
+            "t": episode.timeline.slot[episode.asked[row]],
+            "answer x": answer[row, 0],
+            "answer y": answer[row, 1],
+            "rank": np.tile(np.arange(1, shown + 1), len(log_odds)),
+            "x": cells[:, 0],
+            "y": cells[:, 1],
+            "probability": chance[row, column],
+            "reasons": [
+                "; ".join(reasons[kept]) or NO_REASON
+                for reasons, kept in zip(names[main], strong, strict=True)
+            ],
+        }
+    )
+
+
+def place_table(candidates: Candidates) -> pa.Table:
+    """The user's most visited places."""
+    places = candidates.places
+    shown = np.flatnonzero(places.visits)[:SHOWN_PLACES]
+    return pa.table(
+        {
+            "x": places.x[shown],
+            "y": places.y[shown],
+            "records": places.visits[shown],
+            "days": places.presence[shown].sum(axis=1).astype(np.int64),
+        }
+    )
+
+
+def _effects(candidates: Candidates, ranker: Ranker, log_odds: Float32s) -> Float32s:
+    """What each reason adds to each candidate's log-odds. (n_asked, n_candidates, n_reasons).
+
+    That is the loss when its features are set to their mean over the slot's candidates. The
+    built-in score is divided among the reasons by how far their views stand above that mean.
+    """
+    lists = candidates.lists
+    real = min(len(candidates.places), lists.prior.shape[1])
+    excess = lists.features - lists.features[:, :real].mean(axis=1, keepdims=True)
+    learned, built_in = [], []
+    for features in REASONS.values():
+        mine = np.isin(candidates.names, features)
+        learned.append(
+            log_odds - ranker.log_odds(lists._replace(features=lists.features - excess * mine))
+        )
+        weight = np.array([BUILT_IN_MIXTURE.get(name, 0.02) for name in candidates.names])
+        built_in.append(excess @ (weight * mine))
+    return (np.dstack(learned) + np.dstack(built_in)).astype(np.float32)

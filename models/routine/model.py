@@ -1,0 +1,162 @@
+"""The `routine` forecaster."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from safetensors import numpy as safetensors
+from threadpoolctl import threadpool_limits
+
+from nextstop.arrays import Float32s, Int16s, Int64s
+from nextstop.data.seeding import user_seeds
+from nextstop.data.tasks import Task
+from nextstop.data.trajectories import Forecast
+from nextstop.models.base import Explanation
+from nextstop.models.forecaster import City, Forecaster, Request
+from nextstop.models.routine.candidates import Candidates
+from nextstop.models.routine.decoding import decode_days, decode_slots
+from nextstop.models.routine.episodes import Timeline, asked_episodes
+from nextstop.models.routine.explanation import candidate_table, place_table
+from nextstop.models.routine.network import Ranker, probabilities
+from nextstop.models.routine.others import Others, Town
+from nextstop.models.routine.settings import RoutineSettings
+from nextstop.models.routine.training import draw_lessons, fit_day_ranker, fit_slot_ranker
+
+TIMED, UNTIMED, DAY = "timed-slots", "untimed-slots", "days"
+"""The rankers: of slots known to have a record, of any slot, and of a day in progress."""
+
+TOO_LITTLE_DATA = "users ranked by the built-in score, since there was too little data to fit on"
+OTHER_CASE = (
+    "users ranked by the built-in score, since this model was fitted for the other of "
+    "masked rows and --days (`train routine` fits both)"
+)
+SHORT_HISTORY = "users with a short history, lent cells by similar users and the city"
+
+
+class Answer(NamedTuple):
+    """One episode's answer, and what led to it."""
+
+    others: Others
+    candidates: Candidates
+    log_odds: Float32s
+    cells: Int64s
+
+
+class Routine(Forecaster[RoutineSettings, Town]):
+    """Ranks each user's own places for every slot, then decodes for the objective asked for."""
+
+    name = "routine"
+    settings_type = RoutineSettings
+    has_objectives = True
+    has_probabilities = True
+
+    rankers: Mapping[str, Ranker] = {}
+
+    def fit(self, tasks: Sequence[Task]) -> None:
+        settings, rankers = self.settings, {}
+        # Sums in BLAS depend on its number of threads.
+        with threadpool_limits(1):
+            lessons = draw_lessons(tasks, settings, self.seed)
+            if lessons and any(task.record_times is None for task in tasks):
+                rankers[UNTIMED] = fit_slot_ranker(lessons, settings, False, self.seed)
+            if lessons and any(task.record_times is not None or not task.days for task in tasks):
+                rankers[TIMED] = fit_slot_ranker(lessons, settings, True, self.seed)
+                rankers[DAY] = fit_day_ranker(lessons, rankers[TIMED], settings, self.seed)
+        self.rankers = rankers
+
+    def weights(self) -> dict[str, bytes]:
+        return {
+            f"{name}.safetensors": safetensors.save(dict(ranker.layers))
+            for name, ranker in self.rankers.items()
+        }
+
+    def restore(self, weights: Mapping[str, bytes]) -> None:
+        self.rankers = {
+            name.removesuffix(".safetensors"): Ranker(safetensors.load(content))
+            for name, content in weights.items()
+        }
+
+    def seconds_per_user(self, task: Task) -> float:
+        return 0.02
+
+    def _pool(self, task: Task) -> Town:
+        records = task.history.counts[task.users]
+        short = (records > 0) & (records < self.settings.short_history_records)
+        return Town.of(task, searchable=self.settings.neighbours > 0 and bool(short.any()))
+
+    def _predict(
+        self, city: City[Town], users: Int64s, request: Request, tally: Counter[str]
+    ) -> Forecast:
+        task = city.task
+        if not self._slot_ranker(task).layers:
+            tally[OTHER_CASE if self.rankers else TOO_LITTLE_DATA] += len(users)
+        records = task.history.offsets[users + 1] - task.history.offsets[users]
+        tally[SHORT_HISTORY] += int((records < self.settings.short_history_records).sum())
+
+        slots = task.slots(users)
+        cells, start = np.empty((slots.n_rows, 2), np.int16), 0
+        top_cells = np.zeros((slots.n_rows, request.top, 2), np.int16)
+        top_chance = np.zeros((slots.n_rows, request.top), np.float32)
+        with threadpool_limits(1):
+            for user in users.tolist():
+                for answer in self._answers(city, user, request):
+                    rows = slice(start, start := start + len(answer.cells))
+                    cells[rows] = answer.cells
+                    if request.top:
+                        _fill_top(answer, top_cells[rows], top_chance[rows])
+        top = top_cells[..., 0], top_cells[..., 1], top_chance
+        return Forecast.of(slots, cells[:, 0], cells[:, 1], top)
+
+    def _explain(self, city: City[Town], user: int, request: Request) -> Explanation:
+        ranker = self._slot_ranker(city.task)
+        with threadpool_limits(1):
+            answers = list(self._answers(city, user, request))
+            slots = [candidate_table(a.candidates, ranker, a.cells) for a in answers]
+        rows = city.task.history.rows(user)
+        facts: dict[str, str | int | float] = {
+            "objective": request.objective,
+            "scores from": "the fitted ranker" if ranker.layers else "the built-in score",
+            "record times": "known" if city.task.record_times is not None else "not known",
+            "records in history": rows.stop - rows.start,
+        }
+        if not answers:
+            return Explanation(facts)
+        tables = {
+            "most visited places": place_table(answers[0].candidates),
+            "candidates": pa.concat_tables(slots),
+        }
+        if (neighbours := answers[0].others.neighbours) is not None:
+            tables["similar users"] = pa.table({"uid": neighbours.ids})
+        return Explanation(facts, tables)
+
+    def _slot_ranker(self, task: Task) -> Ranker:
+        return self.rankers.get(UNTIMED if task.record_times is None else TIMED, Ranker({}))
+
+    def _answers(self, city: City[Town], user: int, request: Request) -> Iterator[Answer]:
+        task, settings = city.task, self.settings
+        timed = task.record_times is not None
+        slots = task.slots(np.array([user]))
+        rng = np.random.default_rng(user_seeds(slots.ids, self.seed)[0])
+        for episode in asked_episodes(Timeline.of(task, user, slots)):
+            others = Others.of(task, city.pool, episode, settings)
+            candidates = Candidates.of(episode, others, settings.candidates, timed)
+            log_odds = self._slot_ranker(task).log_odds(candidates.lists)
+            if timed and request.objective != "accuracy":
+                day_ranker = self.rankers.get(DAY, Ranker({}))
+                cells = decode_days(
+                    candidates, log_odds, day_ranker, request.objective, settings, rng
+                )
+            else:
+                cells = decode_slots(candidates, log_odds, request.objective)
+            yield Answer(others, candidates, log_odds, cells)
+
+
+def _fill_top(answer: Answer, cells: Int16s, chance: Float32s) -> None:
+    """Write the likeliest cells and their probabilities, as many as there are and as fit."""
+    places, place = answer.candidates.places, answer.candidates.place
+    size = min(chance.shape[1], place.shape[1], len(places))
+    ranked = np.arange(len(place))[:, None], np.argsort(-answer.log_odds, kind="stable")[:, :size]
+    cells[:, :size] = places.cells[place[ranked]]
+    chance[:, :size] = probabilities(answer.log_odds)[ranked]
