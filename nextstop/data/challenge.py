@@ -1,10 +1,11 @@
 """Tables in the challenge's form: uid, d, t, x, y."""
 
 import logging
+import re
 
 import numpy as np
 
-from nextstop.arrays import Bools, Int16s, Int32s
+from nextstop.arrays import Bools, Int16s, Int32s, Int64s
 from nextstop.data.grid import Grid
 from nextstop.data.limits import MOST_DAYS
 from nextstop.data.tables import Ids, Source, Wholes
@@ -24,10 +25,14 @@ def is_challenge(source: Source) -> bool:
     """Whether the table numbers its days and slots, rather than giving times."""
     if source.chosen("d") or source.chosen("time"):
         return bool(source.chosen("d"))
+    day, slot = source.find("d"), source.find("t")
+    if slot and re.search(r"\d:\d|\d{5}", str(source.first_value(slot))):
+        return False  # MovingPandas calls its time t
+    if day and slot and source.find("x"):
+        return True
+    has_times = source.find("time") not in (None, slot)
     has_degrees = any(map(source.find, ("lat", "lng", "geometry")))
-    has_cells = all(map(source.find, ("t", "x", "y")))
-    has_times = source.find("time") not in (None, source.find("t"))
-    return bool(source.find("d")) and (has_cells or not (has_degrees or has_times))
+    return bool(day or slot) and not (has_times or has_degrees)
 
 
 def read_challenge(source: Source, grid: Grid) -> Records:
@@ -51,7 +56,7 @@ def read_challenge(source: Source, grid: Grid) -> Records:
         )
     del half
     if not _ascending(user, day, slot):
-        order = _time_order(user, day, slot)
+        order = np.argsort(_keys(user, day, slot))
         for column in (user, day, slot, x, y, masked):
             column[:] = column[order]
         repeated = (user[1:] == user[:-1]) & (day[1:] == day[:-1]) & (slot[1:] == slot[:-1])
@@ -84,7 +89,7 @@ def _summary(records: Records, n_read: int) -> str:
     return text
 
 
-def _keys(user: Int32s, day: Int16s, slot: Int16s) -> np.ndarray:
+def _keys(user: Int32s, day: Int16s, slot: Int16s) -> Int64s:
     keys = user.astype(np.int64)
     for column in (day, slot):
         keys <<= 16
@@ -100,7 +105,3 @@ def _ascending(user: Int32s, day: Int16s, slot: Int16s) -> bool:
         if (keys[1:] <= keys[:-1]).any():
             return False
     return True
-
-
-def _time_order(user: Int32s, day: Int16s, slot: Int16s) -> np.ndarray:
-    return np.argsort(_keys(user, day, slot))

@@ -194,9 +194,8 @@ def _longest_stays(
     """
     order = _time_order(user, instant, cell)
     if order is not None:
-        user, instant, step, seconds_left, cell = (
-            column[order] for column in (user, instant, step, seconds_left, cell)
-        )
+        for column in (user, instant, step, seconds_left, cell):
+            column[:] = column[order]
     dwell = seconds_left
     np.minimum(dwell[:-1], np.diff(instant), out=dwell[:-1], where=user[1:] == user[:-1])
     stays = _run_starts(user, step, cell)

@@ -23,14 +23,14 @@ class ReadOptions(BaseModel):
     """Where the people live, such as Europe/Zurich."""
     columns: dict[str, str] = {}
     """The column that plays each role, as a mapping or as text: `uid=person,time=seen`."""
-    cell_meters: float = Field(500.0, ge=1, le=100_000)
-    slot_minutes: int = Field(30, ge=1)
+    cell_meters: float = Field(default=500.0, ge=1, le=100_000)
+    slot_minutes: int = Field(default=30, ge=1)
     date_order: Literal["day-first", "month-first"] | None = None
     coordinates: str | None = None
     """What x and y are: `degrees`, `cells`, or a reference system such as EPSG:2056."""
     area: tuple[float, float, float, float] | None = None
     """South, west, north and east, in degrees. Points outside are dropped."""
-    grid_size: int = Field(200, ge=1, le=998)
+    grid_size: int = Field(default=200, ge=1, le=998)
     """Cells along each side, for data that comes in cells. 999 marks a masked row."""
     encoding: str = "utf-8"
 

@@ -51,7 +51,7 @@ def read_points(source: Source, extra: Sequence[Column] = ()) -> Points:
     names = source.require(*roles) if alone else source.require("uid", *roles)[1:]
     date = source.find("date")
     columns: list[Column] = [Times(names[0], source.options, date if date != names[0] else None)]
-    columns += [Positions.of(source), *extra, *([] if alone else [Ids(*source.require("uid"))])]
+    columns += [Positions.of(source), *extra, *([] if alone else [Ids(source.require("uid")[0])])]
     time, (lat, lng), *rest = source.read(*columns)
     users = Labels(pa.array([1]), np.zeros(len(lat), np.int32)) if alone else rest.pop()
     return Points(str(source), source.where, users, time, lat, lng, rest)
@@ -76,7 +76,7 @@ class Positions(Column):
         self.parsed_as = None if self.is_geometry else pa.float64()
         stated = source.options.coordinates or (source.crs if self.is_geometry else None)
         self.crs = None if stated in ("degrees", "cells") else stated
-        self.settled = bool(stated) or source.chosen(roles[0]) is not None
+        self.settled = bool(stated)
 
     @classmethod
     def of(cls, source: Source) -> Self:

@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -53,8 +55,8 @@ def write_prepared(records: Records, folder: PathLike | Location) -> None:
     check_prepared_output(location)
     firsts = np.searchsorted(records.offsets, np.arange(0, max(records.n_rows, 1), SHARD_ROWS))
     bounds = np.unique([*firsts, records.n_users])
-    shards = []
-    for first, end in zip(bounds[:-1], bounds[1:], strict=True):
+    shards: list[str] = []
+    for first, end in pairwise(bounds):
         offsets = records.offsets[first : end + 1]
         rows, own = slice(offsets[0], offsets[-1]), (offsets - offsets[0]).astype(np.int32)
         columns = {
@@ -80,13 +82,14 @@ def read_prepared(folder: Location) -> Records:
     from pyarrow import parquet
 
     described = Prepared.read(folder / PREPARED_FILE)
-    columns = {name: np.empty(described.rows, kind) for name, kind in Records.row_types.items()}
+    columns: dict[str, Any] = {
+        name: np.empty(described.rows, kind) for name, kind in Records.row_types.items()
+    }
     ids, counts, row = [], [], 0
-    damaged = f"{folder} is damaged: %s has changed since it was prepared. Prepare it again."
     for shard in described.shards:
         content = (folder / shard).read_bytes() if _SHARD_NAME.fullmatch(shard) else b""
         if not shard.endswith(f"-{_digest(content)}.parquet"):
-            raise InputError(damaged.replace("%s", shard))
+            raise _damaged(folder / shard)
         table = parquet.ParquetFile(pa.BufferReader(content)).read()
         ids.append(table["uid"].combine_chunks())
         counts.append(table["day"].combine_chunks().value_lengths().to_numpy())
@@ -96,9 +99,13 @@ def read_prepared(folder: Location) -> Records:
         for name, column in columns.items():
             column[rows] = table[name].combine_chunks().flatten().to_numpy(zero_copy_only=False)
     if row != described.rows or not ids:
-        raise InputError(damaged.replace("%s", PREPARED_FILE))
+        raise _damaged(folder / PREPARED_FILE)
     offsets = offsets_of(np.concatenate(counts))
-    return Records(described.grid, pa.concat_arrays(ids), offsets, **columns)  # type: ignore[arg-type]
+    return Records(described.grid, pa.concat_arrays(ids), offsets, **columns)
+
+
+def _damaged(file: Location) -> InputError:
+    return InputError(f"{file} has changed since it was written. Prepare the data again.")
 
 
 def _is_ours(file: Location) -> bool:

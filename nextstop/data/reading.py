@@ -1,7 +1,9 @@
 """A city's records, from any source that users have."""
 
 import logging
-import os
+import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -14,12 +16,13 @@ from nextstop.data.options import DEFAULT_OPTIONS, MINUTES_PER_DAY, ReadOptions
 from nextstop.data.points import Points, points_of, read_points
 from nextstop.data.prepared import is_prepared, read_prepared
 from nextstop.data.storage import Location
-from nextstop.data.tables import Given, Source
+from nextstop.data.tables import Given, Source, is_path
 from nextstop.data.trajectories import Records
 from nextstop.errors import InputError
 
 log = logging.getLogger("nextstop")
 
+_EXTENSIONS = r"(?i)(?<=.)(\.(csv|tsv|txt|(geo)?parquet|pq|(geo)?json|plt|gz|bz2|zst))+$"
 _OUR_COLUMNS = (["uid", "d", "t", "x", "y"], ["uid", "datetime", "lat", "lng"])
 
 
@@ -74,12 +77,25 @@ def read_pair(
     return pair[0], pair[1]
 
 
+def city_names(inputs: Sequence[Given]) -> list[str]:
+    """A name for each input's results: its file's, without extensions, or its number."""
+    names = [
+        re.sub(_EXTENSIONS, "", Location.of(given).name) if is_path(given) else f"city-{number}"
+        for number, given in enumerate(inputs, 1)
+    ]
+    for name, count in Counter(map(str.casefold, names)).items():
+        if count > 1:
+            raise InputError(
+                f"{count} inputs are called {name}, and each city's results go under its name. "
+                "Rename one, or if they are parts of one city, give the folder that holds them."
+            )
+    return names
+
+
 def _read(
     given: Given, options: ReadOptions, grid: Grid | None, may_be_ours: bool = False
 ) -> Records | Points:
-    if isinstance(given, str | os.PathLike | Location) and is_prepared(
-        folder := Location.of(given)
-    ):
+    if is_path(given) and is_prepared(folder := Location.of(given)):
         records = read_prepared(folder)
         if grid is None:
             _refuse_other_options(folder, records.grid, options)
@@ -128,7 +144,7 @@ def _as_points(records: Records, given: Given, grid: Grid | None) -> Points:
     """Records that must move to another grid, as the points in the middle of their cells."""
     if records.grid.first_date is None or (grid and grid.first_date is None):
         raise InputError(
-            f"{given if isinstance(given, str | os.PathLike | Location) else 'the table'} is on "
+            f"{given if is_path(given) else 'the table'} is on "
             "another grid than the data that it goes with. Read both in the same way."
         )
     return points_of(records, str(given))

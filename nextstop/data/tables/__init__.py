@@ -3,7 +3,7 @@
 from nextstop.data.tables.columns import BadValue, Column, Floats, Wholes
 from nextstop.data.tables.ids import Ids, Labels
 from nextstop.data.tables.roles import ROLES
-from nextstop.data.tables.source import Given, Source
+from nextstop.data.tables.source import Given, Source, is_path
 from nextstop.data.tables.times import Moments, Times
 
 __all__ = [
@@ -18,4 +18,5 @@ __all__ = [
     "Source",
     "Times",
     "Wholes",
+    "is_path",
 ]

@@ -1,7 +1,7 @@
 """Columns of numbers, and what every kind of column has in common."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ MISSING_WORDS = r"^(|na|n/a|#n/a|nan|nat|null|none|<na>|\\n)$"
 class BadValue(Exception):
     """A value that cannot be read. `Source.read` adds the file and the line."""
 
-    def __init__(self, row: int, cause: str) -> None:
+    def __init__(self, row: SupportsIndex, cause: str) -> None:
         super().__init__(cause)
         self.row = int(row)
 

@@ -19,6 +19,7 @@ class Layout:
     names: list[str]
     lines_above: int
     """Lines before the first row of data."""
+    first_row: Sequence[str] = ()
 
 
 def find_layout(lines: Sequence[str], known: Collection[str]) -> Layout:
@@ -41,14 +42,14 @@ def find_layout(lines: Sequence[str], known: Collection[str]) -> Layout:
         filled = [sum(map(bool, fields)) for fields in splits[mark]]
         line = next(i for i, count in enumerate(filled) if 2 * count > max(filled))
         if any(map(_is_number, first := splits[mark][line])):
-            return Layout(mark, _unnamed(first), line)
+            return Layout(mark, _unnamed(first), line, first)
     names = splits[mark][line]
     below = next((fields for fields in splits[mark][line + 1 :] if any(fields)), [])
     if not any(below[len(names) :]):  # a separator may end the rows and not the header
         names += below[len(names) :]
     while len(names) > len(below) > 0 and not names[-1]:
         names.pop()
-    return Layout(mark, names, line + 1)
+    return Layout(mark, names, line + 1, below)
 
 
 def _split(line: str, delimiter: str) -> list[str]:

@@ -37,17 +37,46 @@ class Part:
     names: list[str]
     crs: str | None = None
     """The reference system of its geometry, if it states one."""
-    is_text = False
 
     def batches(self, wanted: Wanted) -> Iterator[pa.RecordBatch]:
         """Every row of these columns, in this order."""
         raise NotImplementedError
+
+    def is_text(self, name: str) -> bool:
+        """Whether the column is text only because the format has no types."""
+        return False
+
+    def first_value(self, name: str) -> object:
+        batch = next(filter(len, self.batches({name: None})), None)
+        return None if batch is None else batch[0][0].as_py()
 
     def where(self, row: int) -> str:
         return f"{self.label}, row {row + 1}"
 
     def where_header(self) -> str:
         return self.label
+
+
+class Partition(Part):
+    """A file in folders such as `uid=7/`, which stand for columns that it leaves out."""
+
+    def __init__(self, file: Part, values: Mapping[str, str]) -> None:
+        self.file, self.label, self.crs = file, file.label, file.crs
+        self.values = {name: value for name, value in values.items() if name not in file.names}
+        self.names = [*file.names, *self.values]
+
+    def batches(self, wanted: Wanted) -> Iterator[pa.RecordBatch]:
+        stored = {name: kind for name, kind in wanted.items() if name not in self.values}
+        for batch in self.file.batches(stored or {self.file.names[0]: None}):
+            columns = dict(zip(stored, batch.columns, strict=False))
+            columns |= {name: pa.repeat(value, len(batch)) for name, value in self.values.items()}
+            yield pa.record_batch({name: columns[name] for name in wanted})
+
+    def is_text(self, name: str) -> bool:
+        return name in self.values or self.file.is_text(name)
+
+    def where(self, row: int) -> str:
+        return self.file.where(row)
 
 
 class MemoryTable(Part):
@@ -61,7 +90,7 @@ class MemoryTable(Part):
             named = [name for name in table.index.names if name and name not in table.columns]
             self.table = (table.reset_index(named) if named else table).rename(columns=str)
             self.names = list(self.table.columns)
-            geometry_crs = getattr(table, "crs", None)
+            geometry_crs: Any = getattr(table, "crs", None)
             self.crs = geometry_crs.to_wkt() if hasattr(geometry_crs, "to_wkt") else None
         elif hasattr(table, "__arrow_c_stream__"):
             self.table = pa.table(table)

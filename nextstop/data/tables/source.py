@@ -2,10 +2,11 @@
 
 import logging
 import os
-import posixpath
+import re
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Any, Protocol
+from typing import Any, Protocol, SupportsIndex, TypeGuard
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -20,6 +21,7 @@ from nextstop.data.tables.parts import (
     MemoryTable,
     ParquetFile,
     Part,
+    Partition,
     Wanted,
     format_of,
 )
@@ -42,6 +44,10 @@ class ArrowLike(Protocol):
 Given = PathLike | Location | ArrowLike
 
 
+def is_path(given: Given) -> TypeGuard[PathLike | Location]:
+    return isinstance(given, str | os.PathLike | Location)
+
+
 class Source:
     """A file, a folder of parts or an in-memory table. Rows count from 0, blank ones aside."""
 
@@ -49,11 +55,10 @@ class Source:
         self, given: Given, options: ReadOptions = DEFAULT_OPTIONS, roles: Roles = ROLES
     ) -> None:
         self.options, self.roles = options, roles
-        if isinstance(given, str | os.PathLike | Location):
+        if is_path(given):
             location = Location.of(given)
             self._label = str(location)
-            files = _parts_in(location) if location.is_folder() else [location]
-            self._parts = [self._open(file) for file in files]
+            self._parts = list(self._open_all(location))
         else:
             self._parts = [MemoryTable(given)]
             self._label = self._parts[0].label
@@ -95,6 +100,10 @@ class Source:
             )
         return list(filter(None, found))
 
+    def first_value(self, name: str) -> object:
+        """What a column holds in the first row, to tell what kind of column it is."""
+        return self._parts[0].first_value(name)
+
     def read(self, *columns: Column) -> list[Any]:
         """Each column's result, from one pass over the table."""
         wanted: dict[str, pa.DataType | None] = {}
@@ -111,12 +120,14 @@ class Source:
             if not first_row:
                 raise InputError(f"{self} has no rows of data.")
             first_row = 0
-            from_text = any(part.is_text for part in self._parts)
-            return [c.combine(b, from_text) for c, b in zip(columns, blocks, strict=True)]
+            return [
+                column.combine(converted, any(part.is_text(column.name) for part in self._parts))
+                for column, converted in zip(columns, blocks, strict=True)
+            ]
         except BadValue as bad:
             raise self.fault(first_row + bad.row, str(bad)) from None
 
-    def where(self, row: int) -> str:
+    def where(self, row: SupportsIndex) -> str:
         """The file and line of a row that has been read. It may read that file again."""
         row = int(row)
         for part, rows in zip(self._parts, self._rows_read, strict=False):
@@ -125,13 +136,22 @@ class Source:
             row -= rows
         return str(self)
 
-    def fault(self, row: int, cause: str) -> InputError:
+    def fault(self, row: SupportsIndex, cause: str) -> InputError:
         return InputError(f"{self.where(row)}: {cause}")
+
+    def _open_all(self, location: Location) -> Iterator[Part]:
+        if location.is_file():
+            yield self._open(location)
+        elif not location.is_folder():
+            raise InputError(f"{location}: no such file or folder.")
+        else:
+            for file in _parts_in(location):
+                keys = re.findall(r"([^/=]+)=([^/]*)/", file.path.removeprefix(location.path))
+                values = {name: unquote(value) for name, value in keys}
+                yield Partition(self._open(file), values) if values else self._open(file)
 
     def _open(self, file: Location) -> Part:
         extension, _ = format_of(file)
-        if not file.is_file():
-            raise InputError(f"{file}: no such file or folder.")
         if extension in _FOREIGN_FORMATS:
             raise InputError(f"{file}: .{extension} is not read. Use CSV, Parquet or GeoJSON.")
         if extension in _PARQUET:
@@ -199,14 +219,8 @@ def _plain(column: pa.ChunkedArray) -> pa.Array:
 
 def _parts_in(folder: Location) -> list[Location]:
     """The tables under a folder. Names that begin with . or _ are other programs' bookkeeping."""
-    files = [
-        file
-        for file in folder.files(recursive=True)
-        if not any(
-            word.startswith((".", "_"))
-            for word in posixpath.relpath(file.path, folder.path).split("/")
-        )
-    ]
+    inside = len(folder.path.rstrip("/"))
+    files = [f for f in folder.files(recursive=True) if not re.search("/[._]", f.path[inside:])]
     if tracks := [file for file in files if format_of(file)[0] == "plt"]:
         return tracks
     parts = [file for file in files if format_of(file)[0] in _PART_FORMATS]

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
@@ -55,7 +55,7 @@ class _Block:
     """Seconds ahead of UTC, or NaN for a time without a zone."""
     example: pa.Array
     """The first row that has a time, as the table has it."""
-    month_first: Float64s | None = field(default=None, kw_only=True)
+    month_first: Float64s | None = None
 
 
 class Times(Column):
@@ -110,8 +110,7 @@ class Times(Column):
         if (odd & (counts != 0)).mean() > 0.5:
             cause = (
                 "neither a date and time nor an epoch time. If it is a spreadsheet's serial "
-                "number, format it as a date and save again. If it is a slot, a day column d "
-                "is missing: name it with --columns d=NAME."
+                "number, format it as a date and save again."
             )
             refuse(odd, given, self.name, cause)
         return seconds
@@ -159,7 +158,8 @@ class Times(Column):
                 f"{self.name} may mean {one:%d %B} or {other:%d %B}, and no row settles it. "
                 "Use --date-order day-first or --date-order month-first.",
             )
-        order = self.options.date_order or max(misfits, key=lambda o: -misfits[o].sum())
+        likelier = min(misfits, key=lambda order: misfits[order].sum())
+        order = self.options.date_order or likelier
         if misfits[order].any():
             basis = "--date-order says" if self.options.date_order else "other rows are"
             raise BadValue(misfits[order].argmax(), f"{self.name} is not {order}, as {basis}.")
