@@ -1,7 +1,8 @@
 """What a destination model answers, and what it is scored against."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,15 @@ class Located:
     """Ids of places, as text. Like all that follow, of shape (n_rows,)."""
     lat: Float64s
     lng: Float64s
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """The trips of every part, one part after another."""
+        offsets = offsets_of(np.concatenate([np.diff(part.offsets) for part in parts]))
+        place = pa.concat_arrays([part.place for part in parts])
+        names = [field.name for field in fields(cls)[2:]]
+        numbers = (np.concatenate([getattr(part, name) for part in parts]) for name in names)
+        return cls(offsets, place, *numbers)
 
     def _columns(self, prefixes: Trips, **between: Any) -> dict[str, Any]:
         trip = group_of_rows(self.offsets)

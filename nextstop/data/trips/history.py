@@ -21,6 +21,10 @@ class Earlier:
     everyone: Int64s
     """Everyone's are `Timeline.order[:everyone]`: those whose `Timeline.rank` is lower."""
 
+    def __getitem__(self, prefixes: Int64s) -> "Earlier":
+        own = self.user[prefixes], self.first[prefixes], self.stop[prefixes]
+        return Earlier(*own, self.everyone[prefixes])
+
 
 @dataclass(frozen=True, eq=False)
 class Timeline:

@@ -35,6 +35,11 @@ def split_in_time(trips: Trips, validation: float = 0.1, test: float = 0.2) -> S
     return Split(*map(np.flatnonzero, (~is_held, is_held & ~is_test, is_test)))
 
 
+def sample_trips(trips: Trips, most: int, seed: int) -> Int64s:
+    """The numbers of at most `most` trips, ascending."""
+    return np.sort(np.argsort(draws(trips, seed, "sample"), kind="stable")[:most])
+
+
 def cut_prefixes(trips: Trips, seed: int = 0, share: float | None = None) -> Trips:
     """The start of every trip: `share` of its points, or a random number of them.
 

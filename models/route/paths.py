@@ -1,0 +1,66 @@
+"""Trips as short polylines in space, and an index of the trips that pass each place."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nextstop.arrays import Float32s, Int32s, Int64s, offsets_where, read_only
+from nextstop.data.trips.earth import to_space
+from nextstop.data.trips.trips import Trips
+
+
+class Paths(NamedTuple):
+    """Trip `t` has the corners `offsets[t]:offsets[t + 1]`, its first and last point among them."""
+
+    offsets: Int64s
+    position: Float32s
+    """Km from the Earth's centre, to half a metre. Shape (3, n_corners)."""
+    km: Float32s
+    """How far the trip has come at each corner."""
+    minutes: Float32s
+
+    @classmethod
+    def of(cls, trips: Trips, most_corners: int) -> "Paths":
+        points, lengths = trips.points, trips.lengths
+        position = to_space(points.lat, points.lng).astype(np.float32)
+        steps = np.linalg.norm(np.diff(position, axis=0, prepend=position[:1]), axis=1)
+        # Whole metres add up exactly, so a trip's path does not depend on the trips before it.
+        meters = np.cumsum((steps * 1000).astype(np.int64) + 1)
+        meters -= np.repeat(meters[trips.first], lengths)
+        total = np.repeat(np.maximum(meters[trips.last], 1), lengths)
+        stretch = meters * (most_corners - 1) // total
+        keep = np.diff(stretch, prepend=-1) != 0
+        keep[trips.first] = True
+        seconds = points.arrival - np.repeat(trips.began, lengths)
+        measures = position[keep].T, meters[keep] / 1000, seconds[keep] / 60
+        offsets = read_only(offsets_where(trips.offsets, keep), np.int64)
+        return cls(offsets, *(read_only(measure, np.float32) for measure in measures))
+
+    def origins(self) -> Float32s:
+        """Shape (3, n_trips)."""
+        return self.position[:, self.offsets[:-1]]
+
+    def ends(self) -> Float32s:
+        return self.position[:, self.offsets[1:] - 1]
+
+
+@dataclass(frozen=True, eq=False)
+class PlaceIndex:
+    """For each place some trips, by their rank in the timeline."""
+
+    keys: Int64s
+    """`place << 32 | rank`, ascending."""
+
+    @classmethod
+    def of(cls, place: Int32s, rank: Int64s) -> "PlaceIndex":
+        keys = np.sort(place.astype(np.int64) << 32 | rank)
+        return cls(read_only(keys[np.diff(keys, prepend=-1) != 0], np.int64))
+
+    def span(self, place: Int32s, before_rank: Int64s) -> tuple[Int64s, Int64s]:
+        """Where in `keys` a place's trips of lower rank begin and end. Place -1 has none."""
+        lowest = place.astype(np.int64) << 32
+        return np.searchsorted(self.keys, lowest), np.searchsorted(self.keys, lowest + before_rank)
+
+    def ranks(self, entries: Int64s) -> Int64s:
+        return self.keys[entries] & 0xFFFFFFFF
