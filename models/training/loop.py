@@ -34,10 +34,10 @@ def run_course(
     """Train every lesson, and return each one's weights at its best epoch.
 
     With a `folder`, checkpoint there after every epoch and go on from what it holds. In a torch
-    process group, every rank calls this with its `Course.share`, and rank 0 writes.
+    process group, every rank calls this with its `Course.share`, and only rank 0 uses the folder.
     """
     ranks, observer = Ranks.current(device), observer or Observer()
-    progress = Progress.of(course, folder)
+    progress = ranks.from_first(partial(Progress.of, course, folder))
     histories = progress.record.lessons
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         trainers = [Trainer(course, index, ranks) for index in range(len(course.lessons))]

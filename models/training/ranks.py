@@ -1,11 +1,14 @@
 """A process's place among those that train together. Alone, every exchange is a no-op."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar, cast
 
 import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,13 @@ class Ranks:
             distributed.all_gather_object(everyone, totals)
         names = dict.fromkeys(name for own in everyone for name in own)
         return {name: sum(own.get(name, 0.0) for own in everyone) for name in names}
+
+    def from_first(self, make: Callable[[], Value]) -> Value:
+        """What `make` returns on rank 0, where alone it runs."""
+        values = [make() if self.rank == 0 else None]
+        if self.grouped:
+            distributed.broadcast_object_list(values)
+        return cast(Value, values[0])
 
     def mixed_precision(self) -> torch.autocast:
         """bfloat16 on a GPU that has it. Its range is float32's, so losses need no scaling."""

@@ -2,7 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -12,6 +14,8 @@ from nextstop.arrays import Int64s
 from nextstop.errors import InputError, NextstopError
 from nextstop.models.training.course import Batch, Course, Examples
 from nextstop.models.training.ranks import Ranks
+
+Item = TypeVar("Item")
 
 STEPS_BETWEEN_CHECKS = 32
 """Reading a loss makes a GPU and all ranks wait, so it is done only this often."""
@@ -63,9 +67,9 @@ class Trainer:
         batches = np.resize(drawn, (self.steps, self._own_batch))
         self.learner.modules.train()
         totals = torch.zeros((), device=self.ranks.device)
-        for step, examples in enumerate(batches, 1):
+        for step, batch in enumerate(self._batches(self.lesson.training, batches, random), 1):
             progress = (epoch - 1 + (step - 0.5) / self.steps) / self.settings.epochs
-            losses = self.step(self._batch(self.lesson.training, examples, random), progress)
+            losses = self.step(batch, progress)
             totals = totals + torch.stack([loss.detach().float() for loss in losses.values()])
             if step % STEPS_BETWEEN_CHECKS == 0 or step == self.steps:
                 values = (self.ranks.gather(totals).mean(0) / step).tolist()
@@ -102,8 +106,8 @@ class Trainer:
         self.learner.modules.eval()
         totals: dict[str, float] = defaultdict(float)
         at_once = VALIDATION_BATCHES * self._own_batch
-        for first in range(0, len(chosen), at_once):
-            batch = self._batch(self.lesson.validation, chosen[first : first + at_once], random)
+        batches = [chosen[first : first + at_once] for first in range(0, len(chosen), at_once)]
+        for batch in self._batches(self.lesson.validation, batches, random):
             for name, values in self.learner.scores(batch).items():
                 totals[name] += float(values.sum(dtype=torch.float64))
         totals = self.ranks.add({**totals, "": len(chosen)})
@@ -138,11 +142,16 @@ class Trainer:
         torch.manual_seed(random.integers(2**63))
         return random
 
-    def _batch(self, source: Examples, examples: Int64s, random: np.random.Generator) -> Batch:
-        return {
-            name: torch.from_numpy(array).to(self.ranks.device, non_blocking=True)
-            for name, array in source.batch(examples, random).items()
-        }
+    def _batches(
+        self, source: Examples, batches: Iterable[Int64s], random: np.random.Generator
+    ) -> Iterator[Batch]:
+        device = self.ranks.device
+        cut = (source.batch(examples, random) for examples in batches)
+        for arrays in _one_ahead(cut) if device.type == "cuda" else cut:
+            yield {
+                name: torch.from_numpy(a).to(device, non_blocking=True)
+                for name, a in arrays.items()
+            }
 
     def _require_finite(self, values: dict[str, float], epoch: int) -> None:
         for name, value in values.items():
@@ -162,6 +171,15 @@ class Trainer:
             raise RuntimeError(
                 f"{self.lesson.name}: the ranks' weights differ after epoch {epoch}."
             )
+
+
+def _one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, each made on a thread while the one before is in use."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item
 
 
 def under(prefix: str, state: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -1,0 +1,156 @@
+"""The generator (the paper's equation 6) and the discriminator (equation 7)."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from nextstop.models.adversarial.candidates import N_FEATURES
+from nextstop.models.adversarial.settings import AdversarialSettings
+from nextstop.models.adversarial.timelines import KINDS_OF_DAY
+from nextstop.models.training import Batch
+
+N_TIME_FEATURES = 4
+OLDEST_HOURS = 14 * 24
+"""Older records count as this old: a far forecast then stays within what training covered."""
+
+
+class Coordinates(nn.Module):
+    """Between cells and the coordinates that both networks and the squared error work in."""
+
+    centre: Tensor
+
+    def __init__(self, settings: AdversarialSettings, centre: tuple[float, float]) -> None:
+        super().__init__()
+        self.kind, self.unit = settings.coordinates, settings.unit_cells
+        self.register_buffer("centre", torch.tensor(centre))
+
+    def encode(self, cells: Tensor, batch: Batch) -> Tensor:
+        """Shape (batch, n, 2), as `cells` has."""
+        offset = (cells - self._origin(batch)) / self.unit
+        return offset.abs().log1p().copysign(offset) if self.kind == "log-offset" else offset
+
+    def decode(self, points: Tensor, batch: Batch) -> Tensor:
+        """The nearest cells, which may lie outside the grid."""
+        offset = points.abs().expm1().copysign(points) if self.kind == "log-offset" else points
+        return (offset * self.unit + self._origin(batch)).round()
+
+    def _origin(self, batch: Batch) -> Tensor:
+        return self.centre if self.kind == "absolute" else batch["window"][:, -1:]
+
+
+class ExactLinear(nn.Linear):
+    """A layer that stays in float32: bfloat16's eight bits cannot tell neighbouring cells apart."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        with torch.autocast(values.device.type, enabled=False):
+            return super().forward(values.float())
+
+
+class EncoderLayer(nn.Module):
+    """Self-attention and a feed-forward network, each followed by add and layer normalisation."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.project, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.expand, self.contract = nn.Linear(width, 2 * width), nn.Linear(2 * width, width)
+        self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        split = self.project(tokens).unflatten(2, (3, self.heads, -1))
+        query, key, value = (part.transpose(1, 2) for part in split.unbind(2))
+        attended = functional.scaled_dot_product_attention(query, key, value)
+        tokens = self.first_norm(tokens + self.merge(attended.transpose(1, 2).flatten(2)))
+        encoded: Tensor = self.second_norm(tokens + self.contract(self.expand(tokens).relu()))
+        return encoded
+
+
+class ChoiceHead(nn.Module):
+    """Logits of the candidates, and last that of anywhere else. Shape (batch, candidates + 1)."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.evidence, self.context = nn.Linear(N_FEATURES, width), nn.Linear(2 * width, width)
+        self.hidden, self.score = nn.Linear(width, width), ExactLinear(width, 1)
+        self.elsewhere = ExactLinear(2 * width, 1)
+
+    def forward(self, tokens: Tensor, batch: Batch) -> Tensor:
+        context = torch.cat([tokens.mean(1), tokens[:, -1]], dim=1)
+        hidden = (self.evidence(4 * batch["features"]) + self.context(context)[:, None]).relu()
+        logits = self.score(self.hidden(hidden).relu())[..., 0]
+        return torch.cat([logits.masked_fill(batch["empty"], -1e4), self.elsewhere(context)], dim=1)
+
+
+class PointHead(ExactLinear):
+    """Mean pooling and a linear layer. Shape (batch, 1, 2)."""
+
+    def forward(self, tokens: Tensor, batch: Batch) -> Tensor:  # type: ignore[override]
+        return super().forward(tokens.mean(1, keepdim=True))
+
+
+class Generator(nn.Module):
+    """Projection, positions, encoder, and the head's output."""
+
+    positions: Tensor
+
+    def __init__(
+        self, settings: AdversarialSettings, slots_per_day: int, centre: tuple[float, float]
+    ) -> None:
+        super().__init__()
+        width = settings.width
+        self.record_times = settings.record_times
+        self.coordinates = Coordinates(settings, centre)
+        self.records = ExactLinear(2 + N_TIME_FEATURES * settings.record_times, width)
+        # An embedding is the linear projection of a one-hot input.
+        self.slot, self.weekday = (
+            nn.Embedding(slots_per_day, width),
+            nn.Embedding(KINDS_OF_DAY, width),
+        )
+        for table in (self.slot, self.weekday):
+            nn.init.normal_(table.weight, std=0.02)
+        self.register_buffer("positions", _sinusoids(settings.window, width), persistent=False)
+        layers = (EncoderLayer(width, settings.heads) for _ in range(settings.layers))
+        self.encoder = nn.Sequential(*layers)
+        self.head = ChoiceHead(width) if settings.head == "choice" else PointHead(width, 2)
+
+    def forward(self, batch: Batch) -> Tensor:
+        records = self.coordinates.encode(batch["window"], batch)
+        if self.record_times:
+            records = torch.cat([records, _time_features(batch["hours"])], dim=2)
+        asked = self.slot(batch["slot"]) + self.weekday(batch["kind"])
+        tokens = self.records(records) + self.positions + asked[:, None]
+        output: Tensor = self.head(self.encoder(tokens), batch)
+        return output
+
+
+class Discriminator(nn.Module):
+    """Three linear layers over the flattened window and a point. The sigmoid is in the losses."""
+
+    def __init__(self, settings: AdversarialSettings) -> None:
+        super().__init__()
+        width = settings.discriminator_width
+        # The first layer in two halves, so that one window serves several points.
+        self.window = ExactLinear(2 * settings.window, width)
+        self.point = ExactLinear(2, width, bias=False)
+        self.hidden, self.verdict = nn.Linear(width, width), ExactLinear(width, 1)
+
+    def forward(self, window: Tensor, points: Tensor) -> Tensor:
+        """The logit that each point really came next. Shape (batch, n) for (batch, n, 2)."""
+        first = (self.window(window.flatten(1))[:, None] + self.point(points)).relu()
+        logits: Tensor = self.verdict(self.hidden(first).relu())[..., 0]
+        return logits
+
+
+def _time_features(hours: Tensor) -> Tensor:
+    """A record's age on two scales, and its time of day against the one asked for."""
+    turn = hours * (2 * math.pi / 24)
+    age = hours.abs().clamp(max=OLDEST_HOURS)
+    return torch.stack([age.log1p(), 1 / (0.5 + age), turn.sin(), turn.cos()], dim=2)
+
+
+def _sinusoids(length: int, width: int) -> Tensor:
+    channel = torch.arange(width)
+    angle = torch.arange(length)[:, None] / 10_000 ** (channel // 2 * 2 / width)
+    return torch.where(channel % 2 == 0, angle.sin(), angle.cos())

@@ -1,0 +1,110 @@
+"""A network's input, cut from the flat arrays one batch at a time."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextstop.arrays import Bools, Float32s, Int64s, offsets_of, read_only
+from nextstop.compiled import kernel
+from nextstop.models.adversarial.candidates import find_candidates, slots_between, time_weights
+from nextstop.models.adversarial.settings import AdversarialSettings
+from nextstop.models.adversarial.timelines import Questions, Rows, Timelines
+
+Arrays = dict[str, NDArray[Any]]
+
+STALE_SHARE = 0.3
+"""Without feedback, the share of examples that are asked from an earlier point of the history."""
+MOST_STALE_RECORDS = 250
+
+
+def cut(timelines: Timelines, questions: Questions, settings: AdversarialSettings) -> Arrays:
+    """The generator's input for each question."""
+    rows, asked = read_only(timelines.rows, timelines.rows.dtype), questions.asked
+    window, hours = _windows(rows, questions, settings.window, timelines.slots_per_day)
+    kind = asked["kind"].astype(np.int64)
+    batch: Arrays = {
+        "window": window,
+        "hours": hours,
+        "slot": asked["slot"].astype(np.int64),
+        "kind": kind if settings.record_times else kind % 7,
+    }
+    if settings.head == "choice":
+        by_time = time_weights(timelines.slots_per_day)
+        chosen, batch["features"] = find_candidates(rows, questions, by_time, settings.candidates)
+        batch["empty"] = chosen < 0
+        batch["candidates"], batch["places"] = _cells(rows, chosen)
+    return batch
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Examples for training: `counts[u]` records of user `u`, after their first `skipped[u]`."""
+
+    timelines: Timelines
+    settings: AdversarialSettings
+    skipped: Int64s
+    counts: Int64s
+
+    def take(self, users: Int64s) -> Self:
+        timelines = self.timelines.take(users)
+        return replace(
+            self, timelines=timelines, skipped=self.skipped[users], counts=self.counts[users]
+        )
+
+    def only(self, users: Bools) -> Self:
+        """The same arrays, with the examples of these users alone."""
+        return replace(self, counts=self.counts * users)
+
+    def batch(self, examples: Int64s, random: np.random.Generator) -> Arrays:
+        user = np.searchsorted(self._offsets, examples, side="right") - 1
+        start, earlier = (
+            self.timelines.offsets[user],
+            self.skipped[user] + examples - self._offsets[user],
+        )
+        asked, end = self.timelines.rows[start + earlier], start + earlier
+        if not self.settings.feedback:
+            stale = random.random(len(examples)) < STALE_SHARE
+            end -= stale * random.integers(np.minimum(earlier // 2, MOST_STALE_RECORDS) + 1)
+        batch = cut(self.timelines, Questions(asked, start, end, end), self.settings)
+        return batch | {"truth": np.stack([asked["x"], asked["y"]], axis=1, dtype=np.float32)}
+
+    @cached_property
+    def _offsets(self) -> Int64s:
+        return offsets_of(self.counts)
+
+
+@kernel
+def _windows(
+    rows: Rows, questions: Questions, window: int, slots_per_day: int
+) -> tuple[Float32s, Float32s]:
+    """The cells of each question's latest records, and how many hours before it they were made.
+
+    Shapes (n, window, 2) and (n, window). A history that is too short repeats its first record.
+    """
+    asked, start, _, end = questions
+    cells = np.empty((len(asked), window, 2), np.float32)
+    hours = np.empty((len(asked), window), np.float32)
+    for i in range(len(asked)):
+        for position in range(window):
+            record = rows[max(end[i] - window + position, start[i])]
+            cells[i, position, 0], cells[i, position, 1] = record.x, record.y
+            hours[i, position] = slots_between(record, asked[i], slots_per_day) * 24 / slots_per_day
+    return cells, hours
+
+
+@kernel
+def _cells(rows: Rows, chosen: Int64s) -> tuple[Float32s, Int64s]:
+    """The cells and places of the chosen rows. An empty entry repeats the first."""
+    cells, places = np.empty((*chosen.shape, 2), np.float32), np.empty_like(chosen)
+    for i in range(len(chosen)):
+        for entry in range(chosen.shape[1]):
+            record = rows[chosen[i, entry] if chosen[i, entry] >= 0 else chosen[i, 0]]
+            cells[i, entry, 0], cells[i, entry, 1], places[i, entry] = (
+                record.x,
+                record.y,
+                record.place,
+            )
+    return cells, places
