@@ -26,8 +26,10 @@ def is_challenge(source: Source) -> bool:
     if source.chosen("d") or source.chosen("time"):
         return bool(source.chosen("d"))
     day, slot = source.find("d"), source.find("t")
-    if slot and re.search(r"\d:\d|\d{5}", str(source.first_value(slot))):
-        return False  # MovingPandas calls its time t
+    if slot:  # MovingPandas calls its time t, so the first value decides
+        first = str(source.first_value(slot))
+        if re.search(r"\d:\d|(?<![.,\d])\d{5}", first) or not (day or first[:1].isdigit()):
+            return False
     if day and slot and source.find("x"):
         return True
     has_times = source.find("time") not in (None, slot)

@@ -39,8 +39,9 @@ class _Sieve:
         self.keep = np.ones(len(points.lat), np.bool_)
         self.dropped: list[str] = []
         self.drop(np.isnan(points.time.local), "without a time")
+        timed = self.users()
         self.drop(np.isnan(points.lat), "with no, impossible or 0,0 coordinates")
-        self.has_points = self.users()
+        self.never_placed = timed & ~self.users()
 
     def drop(self, bad: Bools, reason: str) -> None:
         rows = bad & self.keep
@@ -171,7 +172,7 @@ def _records(sieve: _Sieve, grid: Grid, x: Float64s, y: Float64s) -> Records:
     user, step = np.divmod(user_step, n_steps)
     counts = np.bincount(user, minlength=len(points.users.values))
     # A forecast for someone who was only ever elsewhere would put them in the wrong city.
-    elsewhere = sieve.has_points & (counts == 0)
+    elsewhere = (counts == 0) & ~sieve.never_placed
     ids = points.users.values.filter(~elsewhere)
     slots = Slots(grid, ids, offsets_of(counts[~elsewhere]), *np.divmod(step, grid.slots_per_day))
     records = Records.of(slots.located(cell >> 16, cell & 0xFFFF))

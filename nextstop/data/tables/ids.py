@@ -1,5 +1,6 @@
 """Ids of any type, which come back as the user wrote them."""
 
+import logging
 import re
 from dataclasses import dataclass
 from decimal import Decimal
@@ -9,13 +10,26 @@ import pyarrow as pa
 from pyarrow import compute as pc
 
 from nextstop.arrays import Int32s
-from nextstop.data.tables.columns import BadValue, Column, is_number, is_true, matches, shown
+from nextstop.data.tables.columns import (
+    MISSING_WORDS,
+    BadValue,
+    Column,
+    is_number,
+    is_true,
+    listed,
+    matches,
+    shown,
+)
+
+log = logging.getLogger("nextstop")
 
 FORMULA_START = r"'*[=+\-@\t\r]"
 """Text that a spreadsheet would run. In delimited text it gets one more apostrophe in front."""
 
 _WHOLE = r"(0|-?[1-9]\d{0,18})"
+_DIGITS = r"^-?\d+([.,]0+)?$"
 _SCIENTIFIC = r"^\d([.,]\d+)?[eE]\+\d\d?$"
+_FAILED_FORMULA = r"^(#[\w/]+[!?]|-?inf(inity)?)$"
 _SPREADSHEET_DIGITS = 11
 """A spreadsheet shows, and saves, a longer number rounded: 1.23457E+11."""
 
@@ -53,6 +67,7 @@ class Ids(Column):
         ids = pc.if_else(pc.equal(text, ""), None, text)
         if from_text:
             ids = pc.replace_substring_regex(ids, f"^'({FORMULA_START})", r"\1")
+            ids = _without_lost_numbers(ids)
         if from_text or all(is_number(distinct.type) for distinct, _ in blocks):
             ids = _as_numbers(ids)
         values = pc.unique(ids).drop_null().sort()
@@ -64,19 +79,24 @@ class Ids(Column):
             codes[row : row + len(block)] = places[block]
             row, places = row + len(block), places[len(distinct) :]
         if ids.null_count and not self.optional:
-            raise BadValue(int(codes.argmin()), f"{self.name} is empty.")
+            raise BadValue(int(codes.argmin()), f"{self.name} is missing.")
         if from_text and pa.types.is_string(values.type):
-            self._refuse_rounded(values, codes)
+            self._check_text(values, codes)
         return Labels(values, codes)
 
-    def _refuse_rounded(self, values: pa.Array, codes: Int32s) -> None:
+    def _check_text(self, values: pa.Array, codes: Int32s) -> None:
+        """Refuse numbers that were rounded, and tell of a few words among numbers."""
         for code in np.flatnonzero(matches(values, _SCIENTIFIC)):
-            if _is_rounded(spelling := values[code].as_py()):
+            if _is_rounded(values[code].as_py()):
                 raise BadValue(
-                    int((codes == code).argmax()),
-                    f"{self.name} is {shown(spelling)}: a spreadsheet has rounded the ids, which "
-                    "merges people. Export the column again, as text.",
+                    (codes == code).argmax(),
+                    f"{self.name} is {shown(values[code].as_py())}: a spreadsheet has rounded the "
+                    "ids, which merges people. Export the column again, as text.",
                 )
+        words = ~matches(values, _DIGITS)
+        if 0 < words.mean() <= 0.5:
+            others = listed(values.filter(words).to_pylist(), 5)
+            log.info("%s is read as text, since it holds %s among its numbers.", self.name, others)
 
 
 def _as_text(ids: pa.Array) -> pa.Array:
@@ -84,6 +104,13 @@ def _as_text(ids: pa.Array) -> pa.Array:
         exact = [None if v is None or v != v else f"{Decimal(repr(v)):f}" for v in ids.to_pylist()]
         return pa.array(exact, pa.string())
     return ids.cast(pa.string())
+
+
+def _without_lost_numbers(text: pa.Array) -> pa.Array:
+    """Null for NaN, NULL, #REF! and the like among numbers. Among names, NA is a name."""
+    digits, lost = matches(text, _DIGITS), matches(text, f"{MISSING_WORDS}|{_FAILED_FORMULA}")
+    among_numbers = digits.any() and (digits | lost).sum() + text.null_count == len(text)
+    return pc.if_else(lost & among_numbers, None, text)
 
 
 def _as_numbers(text: pa.Array) -> pa.Array:
