@@ -13,6 +13,8 @@ from nextstop.models.similarity.settings import SimilaritySettings
 
 DISCOUNT = 0.75
 """The visits taken from each of a user's cells and given to "elsewhere"."""
+HEDGE_RECORDS = 3.0
+"""Probabilities are pulled this many records further toward where the user is at any time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,43 +41,44 @@ class Blend:
     ) -> Self:
         """`context` is that of each record in `patterns`. With no neighbour, own records serve."""
         weight, own = patterns.weight, slice(patterns.counts[0])
-        blended = slice(
-            None if settings.own_history or len(patterns.counts) == 1 else own.stop, None
-        )
+        alone = len(patterns.counts) == 1
+        blended = slice(0 if settings.own_history or alone else own.stop, None)
+
+        def over_time(group: Int64s, n_groups: int, rows: slice) -> Float32s:
+            profiles = time_profiles(group, n_groups, context[rows], weight[rows], affinity)
+            # A time with few records near it leans on where the user usually is.
+            usual = np.bincount(group, weight[rows], n_groups)
+            profiles += (settings.anytime_records * usual / usual.sum()).astype(np.float32)[:, None]
+            return profiles
+
         # The user's records come first, so their cells are the first places.
         place, first_row = number_places(patterns.dx, patterns.dy)
         points = np.array([patterns.dx[first_row], patterns.dy[first_row]])
-        mass = np.bincount(place[blended], weight[blended], len(first_row))
+        mass = np.bincount(place[blended], weight[blended], len(first_row)).astype(np.float64)
         mixture = Mixture.fit(points, mass, settings.components)
-        n_components, visits = len(mixture.weights), np.bincount(place[own])
         if settings.timed_weights:
-            component_weights = time_profiles(
-                mixture.labels[place[blended]],
-                n_components,
-                context[blended],
-                weight[blended],
-                affinity,
-            )
+            weights = over_time(mixture.labels[place[blended]], len(mixture.weights), blended)
         else:
-            component_weights = np.outer(mixture.weights, np.ones(affinity.shape[1])).astype(
-                np.float32
-            )
+            weights = np.tile(mixture.weights.astype(np.float32)[:, None], affinity.shape[1])
+        visits = np.bincount(place[own])
         return cls(
             patterns.anchor,
             mixture,
-            component_weights,
-            points[:, : len(visits)].T + patterns.anchor,
-            visits,
-            mixture.labels[: len(visits)],
-            time_profiles(place[own], len(visits), context[own], weight[own], affinity),
+            weights,
+            cells=points[:, : len(visits)].T + patterns.anchor,
+            cell_visits=visits,
+            cell_components=mixture.labels[: len(visits)],
+            cell_weights=over_time(place[own], len(visits), own),
         )
 
-    def likeliest(self, times: Int64s) -> tuple[Int64s, Int64s]:
-        """The heaviest component at each time, and the user's heaviest cell in it, or its mean.
+    def likeliest(self, times: Int64s, reach_cells: float) -> tuple[Int64s, Int64s]:
+        """The likeliest component at each time, and the user's heaviest cell in it, or its mean.
 
         Shapes (n,) and (n, 2). A mean may lie off the grid.
         """
-        component = heaviest(self.component_weights)
+        # By weight alone, a wide component of scattered outings would beat the user's one office.
+        concentration = self.mixture.concentration(reach_cells).astype(np.float32)
+        component = heaviest(self.component_weights * concentration[:, None])
         inside = self.cell_components[:, None] == component
         cell = heaviest(self.cell_weights * inside)[times]
         component = component[times]
@@ -91,14 +94,16 @@ class Blend:
 
     def snap(self, cells: Int64s) -> Int64s:
         """The visited cell nearest to each of `cells`. Shape (n, 2)."""
-        dx, dy = (cells[:, None, axis] - self.cells[:, axis] for axis in (0, 1))
-        nearest: Int64s = self.cells[(dx * dx + dy * dy).argmin(axis=1)]
+        from scipy.spatial import KDTree
+
+        nearest: Int64s = self.cells[KDTree(self.cells).query(cells)[1]]
         return nearest
 
     def top_cells(self, times: Int64s, k: int) -> tuple[Int64s, Int64s, Float32s]:
         """x, y and probability of the user's `k` likeliest cells, zero-padded. Shapes (n, k)."""
-        kept = (1 - DISCOUNT / self.cell_visits).astype(np.float32)
-        probability = self.cell_weights * kept[:, None] / self.cell_weights.sum(axis=0)
+        visits = self.cell_visits.astype(np.float32)[:, None]
+        weights = self.cell_weights + HEDGE_RECORDS * visits / visits.sum()
+        probability = weights / weights.sum(axis=0) * (1 - DISCOUNT / visits)
         every_time = np.arange(probability.shape[1])
         cells, top = np.zeros((2, len(times), k), np.int64), np.zeros((len(times), k), np.float32)
         for rank in range(min(k, len(self.cells))):

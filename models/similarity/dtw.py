@@ -2,7 +2,7 @@
 
 One pair's recurrence is serial, but different pairs are independent: each candidate takes a lane
 of the processor's vector registers. A sequence is an array (2, length) of x and y, and a block
-is an array (2, length, LANES) of candidates side by side.
+is an array (2, length * LANES) of candidates side by side, point after point.
 """
 
 from collections.abc import Sequence
@@ -13,61 +13,90 @@ from nextstop.arrays import Float32s, Int16s, read_only
 from nextstop.compiled import kernel
 
 LANES = 64
+CACHE_LINE = 64
+"""In bytes."""
 ROWS_BETWEEN_CHECKS = 4
 """How often `warp_block` asks whether any lane can still win."""
 
 
-def dtw_distances(query: Int16s, candidates: Sequence[Int16s], band: int | None = None) -> Float32s:
-    """The distance from `query` to each candidate. Shape (n_candidates,).
-
-    With a `band`, a point is matched only to points at most that many places before or after
-    its own, and all sequences must be equally long.
-    """
+def dtw_distances(query: Int16s, candidates: Sequence[Int16s]) -> Float32s:
+    """The distance from `query` to each candidate, with no band. Shape (n_candidates,)."""
     distances = np.empty(len(candidates), np.float32)
     query = read_only(query, np.int16)
+    all_lengths = np.array([sequence.shape[1] for sequence in candidates])
+    # A block takes as long as its longest lane, so like lengths go together.
+    by_length = np.argsort(all_lengths, kind="stable")
     for first in range(0, len(candidates), LANES):
-        group = candidates[first : first + LANES]
-        lengths = np.array([sequence.shape[1] for sequence in group])
-        block = np.zeros((2, lengths.max(), LANES), np.int16)
-        for lane, sequence in enumerate(group):
-            block[:, : lengths[lane], lane] = sequence
-        reach = max(query.shape[1], block.shape[1]) if band is None else band
-        row = np.empty((2 * reach + 3) * LANES, np.float32)
-        warp_block(query, read_only(block, np.int16), reach, np.float32(np.inf), row)
+        group = by_length[first : first + LANES]
+        lengths = all_lengths[group]
+        block = np.zeros((2, lengths[-1] * LANES), np.int16)
+        for lane, candidate in enumerate(group):
+            block[:, lane : lengths[lane] * LANES : LANES] = candidates[candidate]
+        reach = max(query.shape[1], int(lengths[-1]))
+        row, costs = scratch(2 * reach + 3), scratch(int(lengths[-1]))
+        warp_block(query, read_only(block, np.int16), reach, np.float32(np.inf), row, costs)
         # Padding after a candidate's end has no effect on the columns before it.
         diagonal = reach + 1 + lengths - query.shape[1]
-        distances[first : first + LANES] = row.reshape(-1, LANES)[diagonal, np.arange(len(group))]
+        distances[group] = row.reshape(-1, LANES)[diagonal, np.arange(len(group))]
     return distances
 
 
+@kernel
+def scratch(columns: int) -> Float32s:
+    """Room for `columns` of LANES entries, starting on a cache line so that no vector spans two."""
+    room = np.empty(columns * LANES + CACHE_LINE // 4, np.float32)
+    start = -np.int64(room.ctypes.data) % CACHE_LINE // 4
+    return room[start : start + columns * LANES]
+
+
 @kernel(fastmath={"nnan", "nsz"})
-def warp_block(query: Int16s, block: Int16s, band: int, limit: np.float32, row: Float32s) -> bool:
+def warp_block(
+    query: Int16s, block: Int16s, band: int, limit: np.float32, row: Float32s, costs: Float32s
+) -> bool:
     """Leave the last row of every lane's DTW table in `row`, or give up and return False.
 
-    It gives up once no lane can end below `limit`. `row` has shape ((2 * band + 3) * LANES,) and
-    is indexed by diagonal: entry (i, j) of a lane is at `(band + 1 + j - i) * LANES + lane`. So
-    the entries to the left, on the diagonal and above lie LANES apart, and a whole row is one
-    flat loop in place.
+    It gives up once no lane can end below `limit`. `costs` is `scratch(length of the block)`.
+    `row` is `scratch(2 * band + 3)`, indexed by diagonal: entry (i, j) of a lane is at
+    `(band + 1 + j - i) * LANES + lane`. So the entries to the left, on the diagonal and above lie
+    LANES apart, and a whole row is one flat loop in place.
     """
-    block_x, block_y = block[0].reshape(-1), block[1].reshape(-1)
-    row[:] = np.inf
-    row[(band + 1) * LANES : (band + 2) * LANES] = 0
-    # Unsigned indices spare the test for negative ones, which would stop vectorisation.
-    step = np.uint64(LANES)
+    length, costed = block.shape[1] // LANES, 0
+    for k in range(_flat(2 * band + 3)):
+        row[k] = np.inf
+    for k in range(_flat(1)):
+        row[_flat(band + 1) + k] = 0
     for i in range(query.shape[1]):
+        first, stop = max(i - band, 0), min(i + band + 1, length)
+        # While the query stays in one cell its costs still hold, and square roots set the pace.
+        if i == 0 or query[0, i] != query[0, i - 1] or query[1, i] != query[1, i - 1]:
+            costed = first
+        column, entry = _flat(first), _flat(band + first - i)
+        for k in range(_flat(costed - first)):
+            _advance(row, entry + k, costs[column + k])
         x, y = np.float32(query[0, i]), np.float32(query[1, i])
-        first, stop = max(i - band, 0), min(i + band + 1, block.shape[1])
-        source, target = np.uint64(first * LANES), np.uint64((band + first - i) * LANES)
-        size = np.uint64((stop - first) * LANES)
-        for k in range(size):
-            dx, dy = np.float32(block_x[source + k]) - x, np.float32(block_y[source + k]) - y
-            left = target + k
-            cheapest = min(row[left], min(row[left + step], row[left + step + step]))
-            row[left + step] = np.sqrt(dx * dx + dy * dy) + cheapest
+        column, entry = _flat(costed), _flat(band + costed - i)
+        for k in range(_flat(stop - costed)):
+            dx, dy = np.float32(block[0, column + k]) - x, np.float32(block[1, column + k]) - y
+            costs[column + k] = cost = np.sqrt(dx * dx + dy * dy)
+            _advance(row, entry + k, cost)
+        costed = stop
         if limit < np.inf and i % ROWS_BETWEEN_CHECKS == ROWS_BETWEEN_CHECKS - 1:
-            hopeful = False
-            for k in range(size):
-                hopeful |= row[target + step + k] < limit
+            hopeful, entry = False, _flat(band + 1 + first - i)
+            for k in range(_flat(stop - first)):
+                hopeful |= row[entry + k] < limit
             if not hopeful:
                 return False
     return True
+
+
+@kernel
+def _flat(columns: int) -> np.uint64:
+    """The entries in so many columns. Signed indices would be tested, which stops vectorisation."""
+    return np.uint64(columns * LANES)
+
+
+@kernel(fastmath={"nnan", "nsz"})
+def _advance(row: Float32s, left: np.uint64, cost: np.float32) -> None:
+    """The recurrence, for the entry after `left`. It replaces its diagonal neighbour."""
+    diagonal, above = left + _flat(1), left + _flat(2)
+    row[diagonal] = cost + min(row[left], min(row[diagonal], row[above]))

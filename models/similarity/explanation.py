@@ -19,7 +19,7 @@ def quality_in_words(settings: SimilaritySettings) -> dict[Quality, str]:
     return {
         "close": f"close matches ({close})",
         "acceptable": f"acceptable matches ({acceptable})",
-        "weak": "weak matches (neither threshold met)",
+        "weak": "weak matches (too few under either threshold)",
         "none": "no similar user, predicted from their own history",
     }
 

@@ -12,12 +12,12 @@ import numpy as np
 from nextstop.arrays import Float32s, Int16s, Int64s, read_only
 from nextstop.compiled import kernel
 from nextstop.data.tasks import Task
-from nextstop.models.similarity.dtw import LANES, warp_block
+from nextstop.models.similarity.dtw import LANES, scratch, warp_block
 from nextstop.models.similarity.signatures import POINTS, signatures_of
 
 NOBODY = -1
-SPLIT_HOURS = 4
-"""A node is split on a coordinate's sum over this many consecutive points."""
+SPLIT_SAMPLE = 256
+"""About how many of a node's users decide where it is split."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class SignatureIndex:
     members: Int64s
     """The users in each leaf, padded with NOBODY. Shape (n_leaves, LANES)."""
     blocks: Int16s
-    """Their signatures. Shape (n_leaves, 2, POINTS, LANES)."""
+    """Their signatures. Shape (n_leaves, 2, POINTS * LANES)."""
     boxes: Float32s
     """Each node's least x, least y, greatest x, greatest y. Shape (n_nodes, 4, POINTS)."""
 
@@ -43,16 +43,13 @@ class SignatureIndex:
         """An index in which only `users`, at least one, can be found."""
         n_leaves = -(-len(users) // LANES)
         capacity = 1 << (n_leaves - 1).bit_length()
-        stretches = signatures.reshape(len(signatures), -1, SPLIT_HOURS).sum(
-            axis=2, dtype=np.float32
-        )
-        order = _tree_order(stretches, users, capacity * LANES)
+        order = _tree_order(signatures.reshape(len(signatures), -1), users, capacity * LANES)
         padding = (0, -len(order) % LANES)
         leaves = signatures[np.pad(order, padding, mode="edge").reshape(-1, LANES)]
         return cls(
             read_only(signatures, np.int16),
             read_only(np.pad(order, padding, constant_values=NOBODY).reshape(-1, LANES), np.int64),
-            read_only(leaves.transpose(0, 2, 3, 1), np.int16),
+            read_only(leaves.transpose(0, 2, 3, 1).reshape(len(leaves), 2, -1), np.int16),
             read_only(_node_boxes(leaves, capacity), np.float32),
         )
 
@@ -73,16 +70,24 @@ class SignatureIndex:
         return found, distances
 
 
-def _tree_order(features: Float32s, users: Int64s, capacity: int) -> Int64s:
-    """`users` leaf by leaf. Each node fills its first half, along its most varied feature."""
+def _tree_order(coordinates: Int16s, users: Int64s, capacity: int) -> Int64s:
+    """`users` leaf by leaf, for a subtree with room for `capacity`. Its first half fills first."""
     half = capacity // 2
     if len(users) <= LANES:
         return users
     if len(users) <= half:
-        return _tree_order(features, users, half)
-    values = features[users]
-    users = users[np.argsort(values[:, values.var(axis=0).argmax()], kind="stable")]
-    return np.concatenate([_tree_order(features, part, half) for part in np.split(users, [half])])
+        return _tree_order(coordinates, users, half)
+    axis = _most_telling(coordinates[users[:: max(len(users) // SPLIT_SAMPLE, 1)]])
+    halves = np.split(users[np.argsort(coordinates[users, axis], kind="stable")], [half])
+    return np.concatenate([_tree_order(coordinates, part, half) for part in halves])
+
+
+def _most_telling(sample: Int16s) -> int:
+    """The coordinate that accounts for most of the spread of all, so that many boxes shrink."""
+    # Whole numbers keep the product exact, and so the tree the same, on any number of threads.
+    centred = sample - np.rint(sample.mean(axis=0))
+    scatter = centred.T @ centred
+    return int(np.argmax(np.abs(scatter).sum(axis=0) / np.sqrt(scatter.diagonal() + 1)))
 
 
 def _node_boxes(leaves: Int16s, capacity: int) -> Float32s:
@@ -116,7 +121,7 @@ def _search(
     for axis in range(2):
         for point in range(padded.shape[1]):
             padded[axis, point] = query[axis, min(max(point - band, 0), POINTS - 1)]
-    gaps, row = np.empty(POINTS, np.float32), np.empty((2 * band + 3) * LANES, np.float32)
+    gaps, row, costs = np.empty(POINTS, np.float32), scratch(2 * band + 3), scratch(POINTS)
     stack, bounds = np.ones(64, np.int64), np.zeros(64, np.float32)
     top = 0
     while top >= 0:
@@ -130,7 +135,7 @@ def _search(
             stack[top + 1], bounds[top + 1] = 2 * node + (left <= right), max(left, right)
             stack[top + 2], bounds[top + 2] = 2 * node + (left > right), min(left, right)
             top += 2
-        elif warp_block(query, blocks[node - first_leaf], band, distances[-1], row):
+        elif warp_block(query, blocks[node - first_leaf], band, distances[-1], row, costs):
             for lane in range(LANES):
                 other, distance = members[node - first_leaf, lane], row[(band + 1) * LANES + lane]
                 if distance < distances[-1] and other != excluded and other != NOBODY:

@@ -54,6 +54,12 @@ class Mixture:
         covariances = moments[:, [3, 4, 4, 5]].reshape(-1, 2, 2)
         return cls(moments[:, 0], moments[:, 1:3], covariances, shares.argmax(axis=0))
 
+    def concentration(self, reach: float) -> Float64s:
+        """Each component's mass under a Gaussian window of deviation `reach` round its mean."""
+        xx, xy, _, yy = self.covariances.reshape(-1, 4).T / reach**2
+        concentration: Float64s = ((1 + xx) * (1 + yy) - xy * xy) ** -0.5
+        return concentration
+
     def draw(self, components: Int64s, rng: np.random.Generator) -> Float64s:
         """One point from each of `components`. Shape (n, 2)."""
         noise = rng.standard_normal((len(components), 1, 2))

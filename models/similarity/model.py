@@ -57,14 +57,14 @@ class Similarity(Forecaster[SimilaritySettings, Pool]):
 
     def seconds_per_user(self, task: Task) -> float:
         settings, history = self.settings, task.history
-        records = history.n_rows / max(np.count_nonzero(history.counts), 1)
-        seconds = 3e-4 + 5e-5 * (settings.components + settings.neighbours) + 3e-7 * records
+        records = history.n_rows / max(int(np.count_nonzero(history.counts)), 1)
+        seconds = 2e-4 + 4e-5 * settings.components + 2e-5 * settings.neighbours + 2e-7 * records
         if settings.search == "random" and settings.neighbours:
             blocks = -(-min(settings.candidates, history.n_users) // LANES)
             # A block is as long as its longest sequence, about twice the mean.
             table = min(records, LONGEST_SEQUENCE) * min(2 * records, LONGEST_SEQUENCE)
-            seconds += 1.5e-10 * blocks * LANES * table
-        return float(seconds + 1e-7 * task.rows_per_user)
+            seconds += 7e-11 * blocks * LANES * table
+        return seconds + 1e-7 * task.rows_per_user
 
     def _pool(self, task: Task) -> Pool:
         settings, of_day = self.settings, day_contexts(task.days_off)
@@ -134,10 +134,11 @@ class Similarity(Forecaster[SimilaritySettings, Pool]):
         self, blend: Blend, times: Int64s, slots: Slots, rng: np.random.Generator
     ) -> tuple[Int64s, Int64s]:
         """The component and the cell for each of `times`. Shapes (n,) and (n, 2)."""
-        generate = self.settings.generate
-        components, cells = (
-            blend.likeliest(times) if generate == "likeliest" else blend.sample(times, rng)
-        )
-        if generate == "snap":
+        settings = self.settings
+        if settings.generate == "likeliest":
+            components, cells = blend.likeliest(times, settings.reach_cells)
+        else:
+            components, cells = blend.sample(times, rng)
+        if settings.generate == "snap":
             cells = blend.snap(cells)
         return components, cells.clip(1, (slots.grid.width, slots.grid.height))

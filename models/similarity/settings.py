@@ -35,9 +35,9 @@ class SimilaritySettings(Settings):
     """What displacements are measured from: home, or the last position before the period."""
     own_history: bool = True
     """Whether the user's own records are blended in."""
-    memory_days: float = Field(30, ge=0.1)
+    memory_days: float = Field(40, ge=0.1)
     """An own record's weight falls by a factor of e over this many of the user's recorded days."""
-    neighbour_records: float = Field(40, ge=0.001, le=1e6)
+    neighbour_records: float = Field(15, ge=0.001, le=1e6)
     """All neighbours together, if close, weigh as much as this many fresh records of the user."""
     weak_weight: float = Field(0.25, ge=0.001, le=1)
     """What a weak match counts for. The weight falls to this from 1 between the two distances."""
@@ -46,14 +46,18 @@ class SimilaritySettings(Settings):
     """The most Gaussians in the mixture."""
     timed_weights: bool = True
     """Whether component weights depend on the time of day and the kind of day."""
-    time_hours: float = Field(0.75, gt=0)
+    time_hours: float = Field(0.35, gt=0)
     """A record's weight falls by a factor of e for a time of day this far from its own."""
-    other_type_weight: float = Field(0.15, ge=0, le=1)
+    other_type_weight: float = Field(0.1, ge=0, le=1)
     """What a working day's record counts for on a day off, and the reverse."""
     other_weekday_weight: float = Field(0.5, ge=0, le=1)
     """What a record counts for on another day of the week."""
+    anytime_records: float = Field(0.5, ge=0, le=1e6)
+    """At every time, where the user is at any time counts as much as this many records."""
+    reach_cells: float = Field(2, ge=0.01)
+    """The likeliest component is the one with the most mass within about this far of its mean."""
     generate: Literal["likeliest", "sample", "snap"] = "likeliest"
-    """`likeliest` takes the heaviest component, and the user's heaviest cell in it. `sample` draws
+    """`likeliest` takes that component, and the user's heaviest cell in it. `sample` draws
     from the mixture. `snap` moves each draw to the nearest cell that the user has visited."""
 
     presets = {
@@ -77,6 +81,8 @@ class SimilaritySettings(Settings):
         "close_distance": Span(20.0, 600.0, log=True),
         "acceptable_distance": Span(600.0, 5000.0, log=True),
         "neighbour_records": Span(1.0, 300.0, log=True),
+        "reach_cells": Span(0.5, 20.0, log=True),
+        "anytime_records": Span(0.05, 5.0, log=True),
         "memory_days": Span(5.0, 120.0, log=True),
         "time_hours": Span(0.25, 4.0, log=True),
         "other_type_weight": Span(0.02, 1.0, log=True),
