@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from nextstop.arrays import (
     Bools,
@@ -31,15 +31,19 @@ class Layout(Document):
 
     describes = "a trip layout"
 
+    model_config = ConfigDict(allow_inf_nan=False)
+
     format_version: int = 1
     timezone: str | None = None
     cell_meters: float = Field(500.0, ge=10, le=100_000)
     """The side of the cells that are the places, where the file names none."""
-    gap_minutes: float = Field(20.0, gt=0)
-    """Where the file numbers no trips, a longer silence ends one."""
+    gap_minutes: float | None = Field(None, gt=0)
+    """Where the file numbers no trips, a longer silence ends one. None suits the kind of data."""
     stay_minutes: float = Field(20.0, gt=0)
     """So does staying this long within `stay_meters`."""
     stay_meters: float = Field(200.0, gt=0)
+    context: tuple[str, ...] = ()
+    """The names of the numeric columns to keep with each point."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,208 @@
+"""Trips and prefixes, from any table that users have."""
+
+import logging
+import os
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from nextstop.arrays import Bools, Int32s, Int64s, offsets_of, rows_of_groups
+from nextstop.data.challenge import is_challenge
+from nextstop.data.gridding import _inside as inside
+from nextstop.data.gridding import _Sieve as Sieve
+from nextstop.data.prepared import is_prepared
+from nextstop.data.reading import read_records
+from nextstop.data.storage import Location
+from nextstop.data.tables import Given, Source
+from nextstop.data.tables.columns import shown
+from nextstop.data.trips.cutting import cut_at_gaps_and_stays
+from nextstop.data.trips.locating import locate
+from nextstop.data.trips.options import DEFAULT_TRIP_OPTIONS, TRIP_ROLES, TripOptions
+from nextstop.data.trips.place_tables import read_stations, with_features
+from nextstop.data.trips.places import Columns, Places
+from nextstop.data.trips.rows import Rows, holds_rides, point_rows, record_rows, ride_rows
+from nextstop.data.trips.trips import DAY_SECONDS, Layout, Points, Trips
+from nextstop.errors import InputError
+
+log = logging.getLogger("nextstop")
+
+UNSET_CLOCK_SECONDS = 365 * DAY_SECONDS
+MOST_OVERLAP_SECONDS = 12 * 3600
+"""Two trips of one user that overlap for longer are several trips that share ids."""
+
+
+def read_trips(
+    given: Given, options: TripOptions = DEFAULT_TRIP_OPTIONS, fitted: Layout | None = None
+) -> Trips:
+    """Whole trips, of two points or more. `fitted` is the layout of the model that they are for."""
+    stations = None
+    if options.places is not None:
+        stations = read_stations(options.places, options.for_side_tables())
+    return _read(given, options, options.layout(fitted), stations, whole=True)
+
+
+def read_prefixes(
+    given: Given, history: Trips, options: TripOptions = DEFAULT_TRIP_OPTIONS
+) -> Trips:
+    """Unfinished trips, read as `history` was. Of a ride's row only the origin is read."""
+    stations = None if history.places.are_cells else history.places
+    prefixes = _read(given, options, history.layout, stations, whole=False)
+    if prefixes.places.are_cells != history.places.are_cells:
+        named, other = ("history", "prefixes") if stations else ("prefixes", "history")
+        raise InputError(
+            f"there is a place column in the {named} and none in the {other}. Give both one, or "
+            "do without it: --columns place=."
+        )
+    return prefixes
+
+
+def _read(
+    given: Given, options: TripOptions, layout: Layout, stations: Places | None, whole: bool
+) -> Trips:
+    rows = _rows(given, options, layout, whole)
+    if stations and whole and not rows.place:
+        raise InputError(
+            f"{rows.points.label} has no place column for --places to locate. Name it with "
+            "--columns place=NAME."
+        )
+    rows, named = locate(rows, stations, strict=whole)
+    sieve = _sift(rows, options)
+    order = _time_order(rows, sieve.keep)
+    points = _points(rows, named, order, layout)
+    if options.place_features is not None:
+        side = options.place_features, options.for_side_tables(), layout.cell_meters
+        points = replace(points, places=with_features(points.places, *side))
+    trips = _group(rows, order, points, layout, whole)
+    notes = [f"dropped {text}" for text in sieve.dropped]
+    if repeats := np.count_nonzero(sieve.keep) - len(order):
+        notes.append(f"merged {repeats:,} repeated rows")
+    if left_out := max(len(order) - len(trips.points), 0):
+        notes.append(f"{left_out:,} points are in no trip that goes anywhere")
+    noun = "trips" if whole else "prefixes"
+    summary = f"{trips.n_trips:,} {noun} of {trips.n_users:,} users, {len(trips.points):,} points"
+    log.info(f"{rows.points.label}: {'; '.join([summary, *notes])}.")
+    return trips
+
+
+def _rows(given: Given, options: TripOptions, layout: Layout, whole: bool) -> Rows:
+    known = {"timezone": layout.timezone, "cell_meters": layout.cell_meters}
+    reading = options.reading.model_copy(update=known)
+    if isinstance(given, str | os.PathLike | Location) and is_prepared(Location.of(given)):
+        return record_rows(read_records(given, options.reading).observed(), str(given))
+    source = Source(given, reading, TRIP_ROLES)
+    if holds_rides(source):
+        return ride_rows(source, layout.context, whole)
+    if reading.coordinates == "cells" or (not source.find("place") and is_challenge(source)):
+        if layout.context:
+            raise InputError(f"{source} is in grid cells, and such data has no --context.")
+        return record_rows(read_records(given, reading).observed(), str(source))
+    return point_rows(source, layout.context)
+
+
+def _sift(rows: Rows, options: TripOptions) -> Sieve:
+    if not len(rows.points.lat):
+        raise InputError(f"{rows.points.label}: every row is masked.")
+    sieve = Sieve(rows.points)
+    if rows.place:
+        sieve.drop(rows.place.codes < 0, "without a place")
+    if rows.trip:
+        sieve.drop(rows.trip.codes < 0, "without a trip")
+    if rows.has_dates:
+        sieve.drop(rows.points.time.instant < UNSET_CLOCK_SECONDS, "from an unset clock, in 1970")
+        if area := options.reading.area:
+            sieve.drop(~inside(rows.points, *area), "outside --area")
+    return sieve
+
+
+def _time_order(rows: Rows, keep: Bools) -> Int64s:
+    """The rows to keep, by user, trip and time, without exact repeats."""
+    order, points = np.flatnonzero(keep), rows.points
+    group = points.users.codes[order].astype(np.int64) << 32
+    if trip := rows.trip or rows.ride:
+        group |= trip.codes[order]
+    time = points.time.instant[order]
+    step = np.diff(group)
+    if not ((step > 0) | ((step == 0) & (np.diff(time) >= 0))).all():
+        by_time = np.lexsort((time, group))
+        order, group, time = order[by_time], group[by_time], time[by_time]
+    differs = [np.diff(key) != 0 for key in (group, time, points.lat[order], points.lng[order])]
+    return order[np.append(True, np.logical_or.reduce(differs))]
+
+
+def _points(
+    rows: Rows, named: tuple[Places, Int32s] | None, order: Int64s, layout: Layout
+) -> Points:
+    lat, lng = rows.points.lat[order], rows.points.lng[order]
+    places, place = (
+        (named[0], named[1][order]) if named else Places.of_cells(lat, lng, layout.cell_meters)
+    )
+    instant = rows.points.time.instant[order]
+    departure = np.fmax(rows.departure.instant[order], instant) if rows.departure else instant
+    shift = np.round(rows.points.time.local[order] - instant)
+    context = Columns.none(len(order))
+    if rows.context:
+        values = np.stack([column[order] for column in rows.context], axis=1, dtype=np.float32)
+        context = Columns(layout.context, values)
+    times = instant.astype(np.int64), departure.astype(np.int64), shift.astype(np.int32)
+    return Points(places, place, lat, lng, *times, context)
+
+
+def _group(rows: Rows, order: Int64s, points: Points, layout: Layout, whole: bool) -> Trips:
+    """Points in the order of `_time_order`, as trips."""
+    users = rows.points.users
+    user = users.codes[order]
+    starts = np.diff(user, prepend=-1) != 0
+    if given := rows.trip or rows.ride:
+        starts |= np.diff(given.codes[order], prepend=-1) != 0
+    elif rows.taps_in is not None:
+        taps_in = rows.taps_in[order]
+        starts |= taps_in | ~np.roll(taps_in, 1)
+    if given or rows.taps_in is not None:
+        first = np.flatnonzero(starts)
+        last = np.append(first[1:], len(order)) - 1
+        wanted = last > first if whole else rows.taps_in is None or rows.taps_in[order[first]]
+        first, last = (bound[np.broadcast_to(wanted, len(bound))] for bound in (first, last))
+    else:
+        first, last = cut_at_gaps_and_stays(points, starts, layout, whole)
+    if not len(first):
+        raise InputError(
+            f"{rows.points.label} holds no trip that goes from one place to another. If points "
+            "are far apart in time, raise --gap-minutes, or number the trips in a column `trip`."
+        )
+    taken, _ = rows_of_groups(
+        np.stack([first, last + 1], axis=1).ravel(), 2 * np.arange(len(first))
+    )
+    offsets = offsets_of(last + 1 - first)
+    points = _without_stays(points[taken], offsets, whole) if not given else points[taken]
+    ids = rows.trip.values.take(rows.trip.codes[order[first]]) if rows.trip else pa.array(first)
+    trips = Trips.of(layout, users.values, user[first], ids, offsets, points)
+    if rows.trip:
+        _refuse_shared_ids(trips, rows.points.label)
+        return trips
+    number = np.arange(1, trips.n_trips + 1) - trips.user_offsets[trips.user]
+    return replace(trips, trip_ids=pa.array(number))
+
+
+def _without_stays(points: Points, offsets: Int64s, whole: bool) -> Points:
+    """A trip cut from visits begins as it leaves the first, and ends as it reaches the last."""
+    arrival, departure = points.arrival.copy(), points.departure.copy()
+    first, last = offsets[:-1], offsets[1:] - 1
+    arrival[first] = departure[first]
+    if whole:
+        departure[last] = arrival[last]
+    return replace(points, arrival=arrival, departure=departure)
+
+
+def _refuse_shared_ids(trips: Trips, label: str) -> None:
+    left, arrived = trips.points.departure[trips.first], trips.points.arrival[trips.last]
+    overlap = np.minimum(arrived[:-1], arrived[1:]) - np.maximum(left[:-1], left[1:])
+    clash = (overlap > MOST_OVERLAP_SECONDS) & (np.diff(trips.user) == 0)
+    if clash.any():
+        at = int(clash.argmax())
+        one, other = (shown(trips.trip_ids[trip].as_py()) for trip in (at, at + 1))
+        raise InputError(
+            f"{label}: trips {one} and {other} of user {shown(trips.ids[trips.user[at]].as_py())} "
+            f"overlap for {overlap[at] / 3600:,.0f} hours. Are trip ids used again on other days? "
+            "Give each trip its own, or have trips cut at gaps and stays: --columns trip=."
+        )
