@@ -46,6 +46,10 @@ class Model(Generic[SettingsT]):
     """Its name in the registry."""
     settings_type: type[SettingsT]
 
+    @property
+    def runs_on_gpu(self) -> bool:
+        return type(self).use_gpu is not Model.use_gpu
+
     def __init__(self, settings: SettingsT | None = None, seed: int = 0) -> None:
         self.settings = settings or self.settings_type.parse({})
         self.seed = seed

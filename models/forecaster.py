@@ -11,7 +11,6 @@ import numpy as np
 from nextstop.arrays import Int64s
 from nextstop.data.tasks import Task
 from nextstop.data.trajectories import Forecast, Slots, Trajectories
-from nextstop.errors import InputError
 from nextstop.models.base import Explanation, Model, SettingsT
 
 PoolT = TypeVar("PoolT")
@@ -76,10 +75,7 @@ class Forecaster(Model[SettingsT], ABC, Generic[SettingsT, PoolT]):
 
         `later` has just those users, and each of them has at least one record in the history.
         """
-        raise InputError(
-            f"{self.name} forecasts whole days and has no next-step protocol. "
-            "Use --protocol masked or forecast."
-        )
+        raise NotImplementedError(f"{self.name} forecasts whole days")
 
     def explain(self, city: City[PoolT], user: int, request: Request) -> Explanation:
         rows = city.task.history.rows(user)

@@ -1,1 +1,44 @@
-"""Predict where people go next."""
+"""Predict where people go next. Each command of the `nextstop` program is a function here."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from nextstop.errors import InputError, NextstopError
+
+if TYPE_CHECKING:
+    from nextstop.pipelines.backtest import backtest
+    from nextstop.pipelines.demo import demo
+    from nextstop.pipelines.evaluate import evaluate
+    from nextstop.pipelines.explain import explain
+    from nextstop.pipelines.predict import predict
+    from nextstop.pipelines.prepare import prepare
+    from nextstop.pipelines.synth import synth
+    from nextstop.pipelines.train import train
+    from nextstop.pipelines.validate import validate
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "InputError",
+    "NextstopError",
+    "backtest",
+    "demo",
+    "evaluate",
+    "explain",
+    "predict",
+    "prepare",
+    "synth",
+    "train",
+    "validate",
+]
+
+
+def _load(name: str) -> Any:
+    """A function's module is imported on first use, so that `import nextstop` is instant."""
+    if name not in __all__:
+        raise AttributeError(f"module 'nextstop' has no attribute {name!r}")
+    return getattr(import_module(f"nextstop.pipelines.{name}"), name)
+
+
+if not TYPE_CHECKING:
+    __getattr__ = _load

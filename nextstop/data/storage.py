@@ -68,6 +68,11 @@ class Location:
     def is_folder(self) -> bool:
         return bool(self.filesystem.get_file_info(self.path).type == fs.FileType.Directory)
 
+    def is_same(self, other: "Location") -> bool:
+        if self.is_local and other.is_local:
+            return os.path.realpath(self.path) == os.path.realpath(other.path)
+        return self.path == other.path
+
     def files(self, recursive: bool = False) -> list["Location"]:
         """The files in this folder, by name. None if there is no such folder."""
         selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)

@@ -1,5 +1,6 @@
 """What a forecaster may see and what it is asked. All masking happens here."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -59,6 +60,17 @@ class Task:
             np.tile((day + self.days.start).astype(np.int16), len(users)),
             np.tile(slot.astype(np.int16), len(users)),
         )
+
+    def sha256(self) -> str:
+        """A hash of what may be seen and what is asked."""
+        history = self.history
+        digest = hashlib.sha256(f"{history.grid.model_dump_json()} {self.days}".encode())
+        digest.update(str(history.ids.to_pylist()).encode())
+        digest.update(np.ascontiguousarray(self.users))
+        for rows in filter(None, [history, self.record_times]):
+            for name in ("offsets", *rows.row_types):
+                digest.update(getattr(rows, name))
+        return digest.hexdigest()
 
     @property
     def rows_per_user(self) -> float:

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from nextstop.arrays import Bools, Float64s, Int16s, Int64s
 from nextstop.data.trajectories import Trajectories
+from nextstop.errors import InputError
 from nextstop.metrics.dtw import dtw_by_day
 from nextstop.metrics.geobleu import geobleu_by_day
 from nextstop.metrics.intervals import UserMeasure
 
-Edition = Literal[2025, 2024]
+Edition = int
+"""The year of the challenge whose metrics are meant: 2025, or 2024 for 2023 and 2024."""
 LONGEST_NGRAM = {2025: 5, 2024: 3}
 
 
@@ -25,13 +27,23 @@ class Measure(NamedTuple):
 
 
 MEASURES = {
-    "geobleu": Measure("GEO-BLEU", True, False),
-    "dtw": Measure("DTW km", False, False),
+    "geobleu": Measure("GEO-BLEU {}", True, False),
+    "dtw": Measure("DTW {} km", False, False),
     "accuracy": Measure("exact cell", True, True),
     "error_km": Measure("error km", False, True),
     "own_cells": Measure("own cells", True, True),
     "city_cells": Measure("city cells", True, True),
 }
+
+
+def check_edition(edition: int) -> None:
+    if edition not in LONGEST_NGRAM:
+        raise InputError(f"--edition is {edition}. Use 2025, or 2024 for 2023 and 2024.")
+
+
+def titles(edition: Edition) -> dict[str, str]:
+    """What to call each measure. Scores of different editions must not be mistaken for alike."""
+    return {name: measure.title.format(edition) for name, measure in MEASURES.items()}
 
 
 @dataclass(frozen=True, eq=False)

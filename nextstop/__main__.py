@@ -1,0 +1,3 @@
+from nextstop.cli.app import main
+
+main()

@@ -1,0 +1,33 @@
+"""`demo`: a synthetic city, predicted on an embedded Ray and scored."""
+
+from nextstop.data.storage import Location, PathLike
+from nextstop.metrics.scores import titles
+from nextstop.pipelines.cluster import Compute, connect, placeable_workers
+from nextstop.pipelines.comparison import Comparison
+from nextstop.pipelines.evaluate import evaluate
+from nextstop.pipelines.predict import predict
+from nextstop.pipelines.questions import DEFAULT_FORECASTER
+from nextstop.pipelines.synth import synth
+
+USERS, MASKED_USERS = 300, 60
+MODELS = (DEFAULT_FORECASTER, "similarity")
+BASELINES = ("slot-mode", "user-mode", "bigram")
+
+
+def demo(out: PathLike = "nextstop-demo") -> Comparison:
+    """Write a city and each model's predictions to the folder `out`, and compare them."""
+    data, truth = synth(out, users=USERS, masked_users=MASKED_USERS)
+    files = {name: str(Location.of(out) / f"{name}.csv.gz") for name in MODELS + BASELINES}
+    with connect(Compute()):
+        actors = min(placeable_workers(Compute()), 2)
+        for name, file in files.items():
+            predict(data, file, model=name, workers=actors if name in MODELS else 0)
+    scores = {name: evaluate(file, truth).scores for name, file in files.items()}
+    names = titles(2025)
+    return Comparison(
+        f"Synthetic city of {USERS} users: the last 15 days of {MASKED_USERS} are masked. "
+        f"The files are in {out}.",
+        {"protocol": "masked", "users": MASKED_USERS, "edition": 2025},
+        names,
+        {model: {name: found.by_user(name) for name in names} for model, found in scores.items()},
+    )

@@ -1,0 +1,80 @@
+"""The file beside a prediction that says how it was made, and how to make it again."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from nextstop.data.documents import Document
+from nextstop.data.grid import Grid
+from nextstop.data.options import ReadOptions
+from nextstop.data.storage import Location
+from nextstop.data.tables import Given, is_path
+from nextstop.data.tasks import Task
+from nextstop.errors import InputError
+from nextstop.models import registry
+from nextstop.models.forecaster import Forecaster, Request
+from nextstop.pipelines.questions import read_task
+
+
+class Input(BaseModel, frozen=True):
+    path: str | None
+    """None for a table that was in memory."""
+    sha256: str
+    """Of the records that the model saw and the slots asked, whatever their format and order."""
+
+
+class Manifest(Document):
+    describes = "a prediction that `nextstop predict` wrote"
+
+    format_version: int = 1
+    nextstop_version: str
+    input: Input
+    reading: ReadOptions
+    grid: Grid
+    days: int | None
+    start: str | None
+    request: Request
+    model: str
+    settings: dict[str, Any]
+    seed: int
+    has_weights: bool
+    """Whether the fitted model is in a folder beside the output."""
+    output_sha256: str
+    notes: Mapping[str, int]
+
+    @classmethod
+    def beside(cls, output: Location) -> Self:
+        return cls.read(manifest_of(output))
+
+    def reopen(
+        self, output: Location, data: Given | None = None
+    ) -> tuple[Forecaster[Any, Any], Task]:
+        """The fitted model and the task behind `output`. `data` is the input, if it has moved."""
+        if output.sha256() != self.output_sha256:
+            raise InputError(f"{output} has changed since it was predicted. Predict it again.")
+        if data is None and (data := self.input.path) is None:
+            raise InputError(f"{output} was predicted from a table in memory. Pass it as `data`.")
+        if is_path(data) and not (Location.of(data).is_file() or Location.of(data).is_folder()):
+            raise InputError(f"{output} was predicted from {data}, which is gone. Use --data PATH.")
+        task = read_task(data, self.reading, self.days, self.start)
+        if task.sha256() != self.input.sha256:
+            raise InputError(
+                f"the data is not what {output} was predicted from. "
+                "Give the original with --data PATH, or predict again."
+            )
+        if self.has_weights:
+            model = registry.load(model_folder_of(output))
+        else:
+            model = registry.create(self.model, self.settings, self.seed)
+        assert isinstance(model, Forecaster)
+        return model, task
+
+
+def manifest_of(output: Location) -> Location:
+    return output.sibling(f"{output.name}.manifest.json")
+
+
+def model_folder_of(output: Location) -> Location:
+    """Where the fitted model is kept, if it has weights, so that `explain` need not fit again."""
+    return output.sibling(f"{output.name}.model")

@@ -1,0 +1,24 @@
+"""`validate`: check a challenge submission against the data that it answers."""
+
+from typing import Unpack
+
+import pyarrow as pa
+
+from nextstop.data.options import ReadKeywords, ReadOptions
+from nextstop.data.reading import read_records
+from nextstop.data.storage import Location, PathLike
+from nextstop.data.submissions import Fault, find_faults
+from nextstop.data.tables import Given
+from nextstop.errors import InputError
+from nextstop.pipelines.questions import naming
+
+
+def validate(submission: PathLike, data: Given, **reading: Unpack[ReadKeywords]) -> list[Fault]:
+    """Every kind of fault that the official validator would find. None, if it would accept."""
+    records = read_records(data, ReadOptions.parse(reading))
+    with naming(data):
+        if not records.masked.any():
+            raise InputError("no row is masked. Give the file that the submission answers.")
+        if not pa.types.is_integer(records.ids.type):
+            raise InputError("some user ids are text, and the challenge takes only numbers.")
+    return find_faults(Location.of(submission), records.times().where(records.masked))
