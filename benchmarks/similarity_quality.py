@@ -38,11 +38,12 @@ def humob_case(folder: Path, city: str, validation: bool) -> Case:
         # Everyone's places hidden and their record times known, as in the masked file.
         return asked(*hold_out(records.observed(), 15, "next-step"))
     task, truth = masked_task(records), read_records(folder / f"city{city}_truth.csv.gz").observed()
-    return asked(task, truth.where(truth.day >= task.days.start))
+    return asked(task, truth)
 
 
 def asked(task: Task, truth: Trajectories) -> Case:
-    return task, truth.take(task.users)
+    truth = truth.take(task.users)
+    return task, truth.where(truth.day >= task.days.start)
 
 
 def shortened(case: Case, days: int) -> Case:

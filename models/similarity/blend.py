@@ -32,6 +32,7 @@ class Blend:
     """Shape (n_cells, 2)."""
     cell_visits: Int64s
     cell_components: Int64s
+    """The component that each cell belongs to."""
     cell_weights: Float32s
     """From the user's own records alone. Shape (n_cells, n_times)."""
 
@@ -108,9 +109,7 @@ class Blend:
         cells, top = np.zeros((2, len(times), k), np.int64), np.zeros((len(times), k), np.float32)
         for rank in range(min(k, len(self.cells))):
             best = heaviest(probability)
-            cells[:, :, rank], top[:, rank] = (
-                self.cells[best[times]].T,
-                probability[best[times], times],
-            )
+            cells[:, :, rank] = self.cells[best[times]].T
+            top[:, rank] = probability[best[times], times]
             probability[best, every_time] = 0
         return cells[0], cells[1], top

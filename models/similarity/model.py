@@ -97,18 +97,15 @@ class Similarity(Forecaster[SimilaritySettings, Pool]):
             matches, _, blend = self._blend(city, int(users[number]), rng)
             _, cells[rows] = self._generate(blend, times[rows], slots, rng)
             if request.top:
-                top_x[rows], top_y[rows], probability[rows] = blend.top_cells(
-                    times[rows], request.top
-                )
+                likeliest = blend.top_cells(times[rows], request.top)
+                top_x[rows], top_y[rows], probability[rows] = likeliest
             tally[f"users with {qualities[matches.quality(self.settings)]}"] += 1
         return Forecast.of(slots, cells[:, 0], cells[:, 1], (top_x, top_y, probability))
 
     def _explain(self, city: City[Pool], user: int, request: Request) -> Explanation:
         slots = city.task.slots(np.array([user]))
-        times, rng = (
-            city.pool.times(slots),
-            np.random.default_rng(user_seeds(slots.ids, self.seed)[0]),
-        )
+        times = city.pool.times(slots)
+        rng = np.random.default_rng(user_seeds(slots.ids, self.seed)[0])
         matches, patterns, blend = self._blend(city, user, rng)
         components, cells = self._generate(blend, times, slots, rng)
         steps = slots.located(cells[:, 0], cells[:, 1])
