@@ -1,0 +1,76 @@
+"""Prefixes and their history trips, as the padded arrays that a network takes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextstop.arrays import Int64s, read_only
+from nextstop.data.trips.earth import to_space
+from nextstop.data.trips.history import Timeline
+from nextstop.models.mtsa_sc.gaps import Blanked
+from nextstop.models.mtsa_sc.history import Chosen
+from nextstop.models.mtsa_sc.visits import PADDING, Visits
+from nextstop.models.mtsa_sc.vocabulary import Vocabulary
+from nextstop.models.route.pool import Pool
+
+Arrays = dict[str, NDArray[Any]]
+VISIT_COLUMNS = "blank", "place", "time", "shift", "position", "extent", "context"
+
+
+@dataclass(frozen=True, eq=False)
+class Archive:
+    """A history, ready to be searched and read."""
+
+    pool: Pool
+    visits: Visits
+    place_numbers: Int64s
+    """The vocabulary's number for each of the history's places."""
+    n_known: int
+    """The number of places in the vocabulary."""
+
+    @classmethod
+    def of(cls, timeline: Timeline, vocabulary: Vocabulary) -> "Archive":
+        numbers = read_only(vocabulary.place_numbers(timeline.history.places), np.int64)
+        visits = Visits.of(Blanked.nowhere(timeline.history), vocabulary, numbers)
+        return cls(Pool.of(timeline), visits, numbers, len(vocabulary.places))
+
+    def outcomes(self, chosen: Chosen) -> Int64s:
+        """The outcome that each history trip's end stands for. Shape (n_prefixes, n_chosen).
+
+        A network's outcomes are the vocabulary's places, then one for each history trip. A place
+        outside the vocabulary is the first history trip that ends there.
+        """
+        first_trip = (chosen.place[..., None] == chosen.place[:, None]).argmax(axis=-1)
+        number = self.place_numbers[chosen.place]
+        is_known = (chosen.trip >= 0) & (number < self.n_known)
+        return np.where(is_known, number, self.n_known + first_trip)
+
+    def batch(self, visits: Visits, rows: Int64s, user: Int64s, chosen: Chosen) -> Arrays:
+        """The input for the prefixes that are the `rows` of `visits`.
+
+        Columns of visits have the shape (n_prefixes, 1 + n_chosen, n_points, ...): the prefix
+        comes first, then its history trips. `real` is false for padding. Positions are in km
+        from the prefix's last point, `stop`.
+        """
+        past = self.visits.outline(np.maximum(chosen.trip, 0), rows.shape[1], chosen.backwards)
+        past[chosen.trip < 0] = PADDING
+        real = np.concatenate([rows[:, None], past], axis=1) != PADDING
+        longest = real.sum(axis=-1).max()
+        rows, past = rows[:, :longest], past[..., :longest]
+        arrays: Arrays = {"real": real[..., :longest].copy()}
+        for name in VISIT_COLUMNS:
+            parts = getattr(visits, name)[rows[:, None]], getattr(self.visits, name).take(past, 0)
+            arrays[name] = np.concatenate(parts, axis=1)
+        stop = visits.position[rows.max(axis=1)]
+        arrays["position"] -= stop[:, None, None]
+        return arrays | {
+            "user": user,
+            "stop": stop,
+            # Flat indices, since selecting by a mask would make a GPU wait.
+            "blanks": np.flatnonzero(arrays["blank"][:, 0]),
+            "likeness": chosen.likeness,
+            "outcome": self.outcomes(chosen),
+            "end": to_space(chosen.lat, chosen.lng).astype(np.float32),
+        }

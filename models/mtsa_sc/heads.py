@@ -1,0 +1,61 @@
+"""From what an encoder gives to scores of places and of history trips."""
+
+import torch
+from torch import Tensor, nn
+
+from nextstop.models.mtsa_sc.encoders import Encoded
+from nextstop.models.mtsa_sc.history import N_FEATURES
+
+SCALES_KM = (0.3, 3.0)
+POINTER_WIDTH = 64
+
+
+class PlaceScores(nn.Module):
+    """A linear layer over places. Given `anchors`, also a learned fall with distance from each."""
+
+    def __init__(self, width: int, n_places: int, anchors: int, initial_slope: float = 0) -> None:
+        super().__init__()
+        self.linear = nn.Linear(width, n_places)
+        self.slopes = nn.Linear(width, anchors * len(SCALES_KM)) if anchors else None
+        if self.slopes is not None:
+            nn.init.zeros_(self.slopes.weight)
+            nn.init.constant_(self.slopes.bias, initial_slope)
+
+    def forward(self, state: Tensor, anchors: Tensor, places: Tensor) -> Tensor:
+        """Shapes (n, width), (n, anchors, 3) and (3, n_places) give (n, n_places)."""
+        scores: Tensor = self.linear(state)
+        if self.slopes is None:
+            return scores
+        squared = squared_km(anchors, places)
+        far = torch.cat([(squared + scale**2).log_() for scale in SCALES_KM], dim=1)
+        return torch.baddbmm(scores[:, None], self.slopes(state)[:, None], far)[:, 0]
+
+
+class Pointer(nn.Module):
+    """Chooses between "some place of the vocabulary" and the end of each history trip."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.likeness = nn.Linear(N_FEATURES + 1, POINTER_WIDTH)
+        self.encoded = nn.Linear(2 * width, POINTER_WIDTH, bias=False)
+        nn.init.zeros_(self.encoded.weight)
+        self.score = nn.Sequential(
+            nn.GELU(),
+            nn.Linear(POINTER_WIDTH, POINTER_WIDTH),
+            nn.GELU(),
+            nn.Linear(POINTER_WIDTH, 1),
+        )
+
+    def forward(self, encoded: Encoded, likeness: Tensor, real: Tensor) -> Tensor:
+        """Probabilities, the vocabulary's first. Shape (batch, 1 + trips)."""
+        facts = torch.cat([likeness, (encoded.shares[..., None] + 0.01).log() / 2], dim=-1)
+        summary = encoded.summary[:, None].expand_as(encoded.trips)
+        learned = self.encoded(torch.cat([summary, summary * encoded.trips], dim=-1))
+        scores = self.score(self.likeness(facts) + learned)[..., 0].masked_fill(~real, -torch.inf)
+        return nn.functional.pad(scores, (1, 0)).softmax(-1)
+
+
+def squared_km(points: Tensor, places: Tensor) -> Tensor:
+    """Shapes (..., 3) and (3, n_places) give (..., n_places)."""
+    x, y, z = (points[..., axis, None] - places[axis] for axis in range(3))
+    return x.square_().addcmul_(y, y).addcmul_(z, z)
