@@ -1,6 +1,6 @@
 """Working days and days off, inferred from when a city's records fall."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,23 +12,26 @@ MORNING_HOURS = slice(6, 9)
 FEWEST_RECORDS = 100
 """A day with fewer records is judged by its weekday alone."""
 BLOCK_ROWS = 1 << 20
+MOST_WITNESSES = 2000
+"""How many users' hours are compared with their own habits."""
+HABIT_PRIOR_RECORDS = 50
 
 
-def infer_days_off(grid: Grid, times: Iterable[Slots], n_days: int) -> Bools:
+def infer_days_off(grid: Grid, times: Sequence[Slots], n_days: int) -> Bools:
     """Whether each day from 0 is a weekend day or a holiday. Shape (n_days,).
 
     The weekend is Saturday and Sunday where there are dates, and otherwise the two adjacent
-    weekdays with the quietest mornings. A holiday is another day whose records are spread over
-    the hours as the weekend's are.
+    weekdays with the quietest mornings. A holiday is another day on which people's records are
+    spread over the hours as they are on those same people's weekends.
     """
     hourly = _hourly_counts(grid, times, n_days)
     weekday = np.arange(n_days) % 7
     saturday = (5 - grid.first_date.weekday()) % 7 if grid.first_date else _quietest_pair(hourly)
     weekend = (weekday - saturday) % 7 < 2
-    return read_only(weekend | _holidays(hourly, weekend), np.bool_)
+    return read_only(weekend | _holidays(hourly, weekend, times), np.bool_)
 
 
-def _hourly_counts(grid: Grid, times: Iterable[Slots], n_days: int) -> Float64s:
+def _hourly_counts(grid: Grid, times: Sequence[Slots], n_days: int) -> Float64s:
     """Records by day and hour. Shape (n_days, 24)."""
     counts = np.zeros(n_days * 24)
     hour_of_slot = np.arange(grid.slots_per_day) * 24 // grid.slots_per_day
@@ -50,18 +53,35 @@ def _quietest_pair(hourly: Float64s) -> int:
     return int(np.argmin(share + np.roll(share, -1)))
 
 
-def _holidays(hourly: Float64s, weekend: Bools) -> Bools:
-    """The weekdays that are nearer to the weekend than to other weekdays, and beyond chance."""
+def _holidays(hourly: Float64s, weekend: Bools, times: Sequence[Slots]) -> Bools:
+    """The weekdays that lean clearly towards the weekend, and beyond chance."""
     records = hourly.sum(axis=1)
     judged = records >= FEWEST_RECORDS
     working, off = judged & ~weekend, judged & weekend
     if working.sum() < 3 or not off.any():
         return np.zeros_like(weekend)
-    off_profile, working_profile = (hourly[days].sum(axis=0) + 1 for days in (off, working))
-    evidence = np.log(off_profile / off_profile.sum() * working_profile.sum() / working_profile)
-    leisure = hourly @ evidence / np.maximum(records, 1)
+    leisure = _leisure(hourly, weekend, times)
     usual = np.median(leisure[working])
     spread = 1.4826 * np.median(np.abs(leisure[working] - usual))
-    threshold = usual + max((np.median(leisure[off]) - usual) / 2, 3 * spread)
+    threshold = usual + max((np.median(leisure[off]) - usual) / 3, 3 * spread)
     holidays: Bools = working & (leisure > threshold)
     return holidays
+
+
+def _leisure(hourly: Float64s, weekend: Bools, times: Sequence[Slots]) -> Float64s:
+    """Each day's mean log-odds that a record's hour is of its user's weekend. Shape (n_days,).
+
+    A user's habits are taken from their other records, shrunk towards the city's.
+    """
+    n_users, slots_per_day = times[0].n_users, times[0].grid.slots_per_day
+    witnesses = np.arange(0, n_users, n_users // MOST_WITNESSES + 1)
+    parts = [part.take(witnesses) for part in times]
+    user, day, slot = np.hstack([(part.user_of_rows(), part.day, part.slot) for part in parts])
+    hour, log_odds = slot * 24 // slots_per_day, np.zeros(len(day))
+    for sign, days in ((1, weekend), (-1, ~weekend)):
+        city, own = hourly[days].sum(axis=0) + 1, days[day]
+        habits = np.bincount(user * 24 + hour, own, len(witnesses) * 24).reshape(-1, 24)
+        habits += HABIT_PRIOR_RECORDS * city / city.sum()
+        log_odds += sign * np.log((habits[user, hour] - own) / (habits.sum(axis=1)[user] - own))
+    records = np.bincount(day, minlength=len(weekend))
+    return np.bincount(day, log_odds, len(weekend)) / np.maximum(records, 1)
