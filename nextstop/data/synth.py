@@ -210,7 +210,7 @@ def _observe(coordinate: float, drift: float) -> int:
 def _record_day(
     person: Person, chance: Float64s, timeline: Float64s, day: int, rows: Int16s, count: int
 ) -> int:
-    """Add the day's records to `rows`, a row each of day, slot, x and y. Returns their new count."""
+    """Add the day's records to `rows`: day, slot, x and y. Returns their new count."""
     leg, last = 0, len(timeline) - 1
     for slot in range(SLOTS):
         hour = (slot + np.random.random()) * 24 / SLOTS
