@@ -10,7 +10,6 @@ import numpy as np
 
 from nextstop.data.trips.answers import Ranked, Recovered
 from nextstop.data.trips.history import Earlier, Timeline
-from nextstop.data.trips.places import find_ids
 from nextstop.data.trips.trips import Layout, Trips
 from nextstop.errors import InputError
 from nextstop.models.base import Model, SettingsT
@@ -61,15 +60,19 @@ class DestinationModel(Model[SettingsT], ABC, Generic[SettingsT, PoolT]):
         """At most `top` destinations for each prefix. `tally` counts notable cases."""
         earlier = past.timeline.before(prefixes)
         if tally is not None:
-            stops = prefixes.places.ids.take(prefixes.points.place[prefixes.last])
             tally[NO_HISTORY] += int(np.sum(earlier.user < 0))
-            tally[NEW_PLACE] += int(np.sum(find_ids(stops, past.history.places.ids) < 0))
+            tally[NEW_PLACE] += int(np.sum(past.timeline.stops_of(prefixes) < 0))
             tally[ONE_POINT] += int(np.sum(prefixes.lengths == 1))
         return self._predict(past, prefixes, earlier, top)
 
     def recover(self, past: Past[PoolT], prefixes: Trips) -> Recovered:
         """The points missing from the gaps of each prefix. Only for models with `has_recovery`."""
+        self.check_recovery()
         return self._recover(past, prefixes, past.timeline.before(prefixes))
+
+    def check_recovery(self) -> None:
+        if not self.has_recovery:
+            raise InputError(f"{self.name} does not fill gaps. For --recovered, use mtsa-sc.")
 
     def weights(self) -> dict[str, bytes]:
         return {LAYOUT_FILE: self.layout.model_dump_json().encode(), **self._weights()}
@@ -91,7 +94,7 @@ class DestinationModel(Model[SettingsT], ABC, Generic[SettingsT, PoolT]):
         """The answers, from no trip of the history but those that `earlier` allows."""
 
     def _recover(self, past: Past[PoolT], prefixes: Trips, earlier: Earlier) -> Recovered:
-        raise InputError(f"{self.name} does not fill gaps. Use a trained mtsa-sc for --recovered.")
+        raise NotImplementedError
 
     def _fit(self, trips: Trips) -> None:
         """A model that only counts a prefix's history has nothing to learn."""

@@ -92,8 +92,10 @@ def heaviest_vote_features(
     # A vote of -1 picks the value that is appended.
     features = {name: np.append(like[name], np.float32(-1))[candidates.vote] for name in chosen}
     place = np.append(votes.place, -1)[candidates.vote]
-    first, stop = pool.ending.span(place, earlier.everyone[:, None])
-    popularity = (stop - first) / (earlier.everyone[:, None] + 100)
+    everyone = earlier.everyone[:, None]
+    popularity = (pool.ending.before(place, everyone) - pool.ending.before(place, 0)) / (
+        everyone + 100
+    )
     return features | {"popularity": popularity.astype(np.float32)}
 
 

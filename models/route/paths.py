@@ -1,11 +1,10 @@
-"""Trips as short polylines in space, and an index of the trips that pass each place."""
+"""Trips as short polylines in space."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from nextstop.arrays import Float32s, Int32s, Int64s, offsets_where, read_only
+from nextstop.arrays import Float32s, Int64s, offsets_where, read_only
 from nextstop.data.trips.earth import to_space
 from nextstop.data.trips.trips import Trips
 
@@ -43,24 +42,3 @@ class Paths(NamedTuple):
 
     def ends(self) -> Float32s:
         return self.position[:, self.offsets[1:] - 1]
-
-
-@dataclass(frozen=True, eq=False)
-class PlaceIndex:
-    """For each place some trips, by their rank in the timeline."""
-
-    keys: Int64s
-    """`place << 32 | rank`, ascending."""
-
-    @classmethod
-    def of(cls, place: Int32s, rank: Int64s) -> "PlaceIndex":
-        keys = np.sort(place.astype(np.int64) << 32 | rank)
-        return cls(read_only(keys[np.diff(keys, prepend=-1) != 0], np.int64))
-
-    def span(self, place: Int32s, before_rank: Int64s) -> tuple[Int64s, Int64s]:
-        """Where in `keys` a place's trips of lower rank begin and end. Place -1 has none."""
-        lowest = place.astype(np.int64) << 32
-        return np.searchsorted(self.keys, lowest), np.searchsorted(self.keys, lowest + before_rank)
-
-    def ranks(self, entries: Int64s) -> Int64s:
-        return self.keys[entries] & 0xFFFFFFFF

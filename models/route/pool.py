@@ -1,16 +1,16 @@
-"""What `route` keeps of a history, and which of its trips it compares with a prefix."""
+"""What `route` keeps of a history."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nextstop.arrays import Float32s, Int32s, Int64s, group_of_rows, offsets_of, read_only
+from nextstop.arrays import Float32s, Int32s, Int64s, read_only
 from nextstop.data.trips.earth import to_space
 from nextstop.data.trips.history import Earlier, Timeline
-from nextstop.data.trips.places import find_ids
+from nextstop.data.trips.lookup import Pairs, PlaceIndex, others_through
 from nextstop.data.trips.trips import DAY_SECONDS, Trips, weekday
 from nextstop.models.route.matching import TRIP_CORNERS
-from nextstop.models.route.paths import Paths, PlaceIndex
+from nextstop.models.route.paths import Paths
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,60 +49,27 @@ class Outlines:
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs:
-    """Prefix `p` is compared with `trip[offsets[p]:offsets[p + 1]]`."""
-
-    offsets: Int64s
-    trip: Int64s
-
-
-@dataclass(frozen=True, eq=False)
 class Pool:
     timeline: Timeline
     trips: Outlines
     passing: PlaceIndex
-    """The trips that went on from each place."""
+    """The ranks of the trips that went on from each place."""
     ending: PlaceIndex
 
     @classmethod
     def of(cls, timeline: Timeline) -> "Pool":
         history = timeline.history
-        place, rank = history.points.place, np.repeat(timeline.rank, history.lengths)
-        goes_on = np.ones(len(place), np.bool_)
-        goes_on[history.last] = False
-        passing = PlaceIndex.of(place[goes_on], rank[goes_on])
-        ending = PlaceIndex.of(place[history.last], timeline.rank)
         trips = Outlines.of(history, TRIP_CORNERS)
         if not history.places.are_cells:
             stations = to_space(history.places.lat, history.places.lng).T.astype(np.float32)
             origin, end = stations[:, trips.origin_place], stations[:, trips.end_place]
             trips = replace(trips, origin=origin, end=end)
-        return cls(timeline, trips, passing, ending)
+        ending = PlaceIndex.of(trips.end_place, timeline.rank)
+        return cls(timeline, trips, PlaceIndex.passing(history, timeline.rank), ending)
 
     def own(self, earlier: Earlier, most: int) -> Pairs:
-        """The user's latest trips."""
-        return Pairs(*_latest(earlier.first, earlier.stop, most))
+        return Pairs.latest(earlier.first, earlier.stop, most)
 
     def crowd(self, prefixes: Trips, earlier: Earlier, most: int) -> Pairs:
-        """Other people's latest trips through the prefix's last place.
-
-        Where neither they nor the user have any, their latest trips anywhere.
-        """
-        stops = prefixes.places.ids.take(prefixes.points.place[prefixes.last])
-        place = find_ids(stops, self.timeline.history.places.ids)
-        first, stop = self.passing.span(place, earlier.everyone)
-        is_lost = (first == stop) & (earlier.user < 0)
-        first, stop = np.where(is_lost, 0, first), np.where(is_lost, earlier.everyone, stop)
-        offsets, rank = _latest(first, stop, most)
-        prefix = group_of_rows(offsets)
-        rank[~is_lost[prefix]] = self.passing.ranks(rank[~is_lost[prefix]])
-        trip = self.timeline.order[rank]
-        others = self.timeline.history.user[trip] != earlier.user[prefix]
-        return Pairs(offsets_of(np.bincount(prefix[others], minlength=len(first))), trip[others])
-
-
-def _latest(first: Int64s, stop: Int64s, most: int) -> tuple[Int64s, Int64s]:
-    """Offsets, and the last `most` numbers of each range, descending."""
-    counts = np.minimum(stop - first, most)
-    offsets = offsets_of(counts)
-    return offsets, np.repeat(stop - 1 + offsets[:-1], counts) - np.arange(offsets[-1])
+        stops = self.timeline.stops_of(prefixes)
+        return others_through(self.timeline, self.passing, stops, earlier, most)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextstop.arrays import Float32s, Int32s, Int64s, group_of_rows
+from nextstop.arrays import Float32s, Int32s, Int64s
+from nextstop.data.trips.lookup import Pairs
 from nextstop.models.route.matching import match
-from nextstop.models.route.pool import Outlines, Pairs, Pool
+from nextstop.models.route.pool import Outlines, Pool
 
 KINDS = OWN, RETURN, CROWD = range(3)
 """The user's trip votes for its end and, run backwards, for its origin; another's for its end."""
@@ -55,7 +56,7 @@ class Votes:
         trips = pool.trips
         position = trips.end[:, own.trip], trips.origin[:, own.trip], trips.end[:, crowd.trip]
         place = trips.end_place[own.trip], trips.origin_place[own.trip], trips.end_place[crowd.trip]
-        prefix = np.concatenate([group_of_rows(pairs.offsets) for pairs in (own, own, crowd)])
+        prefix = np.concatenate([pairs.prefix for pairs in (own, own, crowd)])
         order = np.argsort(prefix, kind="stable")
         return cls(
             2 * own.offsets + crowd.offsets,
@@ -75,7 +76,7 @@ def km_between(position: Float32s, other: Float32s) -> Float32s:
 
 def _compare(trips: Outlines, prefixes: Outlines, pairs: Pairs) -> tuple[Likeness, Likeness]:
     """The likeness of each trip as it went, and of its way back."""
-    prefix, trip = group_of_rows(pairs.offsets), pairs.trip
+    prefix, trip = pairs.prefix, pairs.trip
     matched = match(prefixes.paths, trips.paths, pairs.offsets, trip)
     hours = np.abs(prefixes.hour[prefix] - trips.hour[trip])
     day, trip_day = prefixes.weekday[prefix], trips.weekday[trip]

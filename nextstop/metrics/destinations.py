@@ -11,17 +11,16 @@ from nextstop.data.trips.answers import Located, Ranked, destinations_of
 from nextstop.data.trips.earth import haversine_km
 from nextstop.data.trips.trips import Trips
 from nextstop.metrics.intervals import UserMeasure
-from nextstop.metrics.scores import Measure
 
 HIT_KM = 0.5
 ROUNDING_KM = 2e-6
 """Adjacent 500 m cells are exactly `HIT_KM` apart, and rounding must not decide if they hit."""
 DEPTHS = (1, 5, 10)
 
-DESTINATION_MEASURES = {
-    **{f"hit@{k}": Measure(f"hit@{k}", True, True) for k in DEPTHS},
-    **{f"recall@{k}": Measure(f"Recall@{k}", True, True) for k in DEPTHS},
-    "error_km": Measure("error km", False, True),
+TITLES = {
+    **{f"hit@{k}": f"hit@{k}" for k in DEPTHS},
+    **{f"recall@{k}": f"Recall@{k}" for k in DEPTHS},
+    "error_km": "error km",
 }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nextstop.arrays import Float64s, Int64s, group_of_rows, offsets_of
+from nextstop.arrays import Float64s, Int64s, group_of_rows, offsets_of, rows_of_groups
 from nextstop.data.trips.trips import Trips
 
 
@@ -30,6 +30,11 @@ class Located:
         names = [field.name for field in fields(cls)[2:]]
         numbers = (np.concatenate([getattr(part, name) for part in parts]) for name in names)
         return cls(offsets, place, *numbers)
+
+    def take(self, trips: NDArray[np.integer[Any]]) -> Self:
+        rows, offsets = rows_of_groups(self.offsets, trips)
+        numbers = (getattr(self, field.name)[rows] for field in fields(self)[2:])
+        return type(self)(offsets, self.place.take(rows), *numbers)
 
     def _columns(self, prefixes: Trips, **between: Any) -> dict[str, Any]:
         trip = group_of_rows(self.offsets)

@@ -46,6 +46,11 @@ class Timeline:
         arrays = (read_only(array, np.int64) for array in (order, rank, history.ended[order], keys))
         return cls(history, *arrays)
 
+    def stops_of(self, prefixes: Trips) -> Int32s:
+        """Each prefix's last place among the history's places, or -1."""
+        stops = prefixes.places.ids.take(prefixes.points.place[prefixes.last])
+        return find_ids(stops, self.history.places.ids)
+
     def before(self, prefixes: Trips) -> Earlier:
         """Strictly before, so that a prefix cut from the history never sees its own trip."""
         everyone = np.searchsorted(self._ended, prefixes.began, side="left")

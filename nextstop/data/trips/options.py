@@ -1,6 +1,8 @@
 """What a user can say about their trips, and the names that their columns go by."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, TypedDict
 
 from pydantic import ValidationError
 
@@ -43,6 +45,7 @@ TRIP_ROLES: Roles = {
         "arrival_time", "arrived_at",
     ),
     "rank": ("rank",),
+    "probability": ("probability",),
 }
 PLACE_ROLES: Roles = {
     **ROLES,
@@ -55,6 +58,17 @@ PLACE_ROLES: Roles = {
 # fmt: on
 
 
+class TripKeywords(TypedDict, total=False):
+    """`TripOptions` and its `reading`, as the keywords of a public function."""
+
+    places: Given | None
+    place_features: Given | None
+    context: str | Sequence[str] | None
+    gap_minutes: float | str | None
+    stay_minutes: float | str | None
+    stay_meters: float | str | None
+
+
 @dataclass(frozen=True)
 class TripOptions:
     """How to read trips. Each field is also a flag. None leaves a choice to the saved model."""
@@ -63,10 +77,22 @@ class TripOptions:
     places: Given | None = None
     """A table of named places and their coordinates."""
     place_features: Given | None = None
-    context: tuple[str, ...] | None = None
+    context: Sequence[str] | None = None
     gap_minutes: float | None = None
     stay_minutes: float | None = None
     stay_meters: float | None = None
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> "TripOptions":
+        """The options that `TripKeywords` ask for. Values may be text, as flags give them."""
+        names = {field.name for field in fields(cls)} - {"reading"}
+        own = {name: value for name, value in given.items() if name in names and value is not None}
+        if isinstance(context := own.get("context"), str):
+            own["context"] = [name.strip() for name in context.split(",") if name.strip()]
+        reading = ReadOptions.parse({name: given[name] for name in given if name not in names})
+        options = cls(reading, **own)
+        options.layout()
+        return options
 
     def layout(self, fitted: Layout | None = None) -> Layout:
         """The layout that these options ask for, where a fitted model's does not bind them."""

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from nextstop.arrays import Bools, Int32s, Int64s, offsets_of, rows_of_groups
 from nextstop.data.challenge import is_challenge
-from nextstop.data.gridding import _inside as inside
 from nextstop.data.gridding import _Sieve as Sieve
 from nextstop.data.prepared import is_prepared
 from nextstop.data.reading import read_records
@@ -103,15 +102,13 @@ def _rows(given: Given, options: TripOptions, layout: Layout, whole: bool) -> Ro
 def _sift(rows: Rows, options: TripOptions) -> Sieve:
     if not len(rows.points.lat):
         raise InputError(f"{rows.points.label}: every row is masked.")
-    sieve = Sieve(rows.points)
+    sieve = Sieve(replace(rows.points, area=options.reading.area if rows.has_dates else None))
     if rows.place:
         sieve.drop(rows.place.codes < 0, "without a place")
     if rows.trip:
         sieve.drop(rows.trip.codes < 0, "without a trip")
     if rows.has_dates:
         sieve.drop(rows.points.time.instant < UNSET_CLOCK_SECONDS, "from an unset clock, in 1970")
-        if area := options.reading.area:
-            sieve.drop(~inside(rows.points, *area), "outside --area")
     return sieve
 
 

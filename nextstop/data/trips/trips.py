@@ -1,5 +1,6 @@
 """Trips as flat typed arrays, with offsets per trip and per user."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -188,6 +189,17 @@ class Trips:
     def where(self, keep: Bools) -> "Trips":
         """The same trips with only the points in `keep`, which has one of each at least."""
         return replace(self, offsets=offsets_where(self.offsets, keep), points=self.points[keep])
+
+    def sha256(self) -> str:
+        """A hash of all that a model could see."""
+        points, places = self.points, self.places
+        names = [ids.to_pylist() for ids in (self.ids, self.trip_ids, places.ids)]
+        digest = hashlib.sha256(repr([self.layout, names, places.features.names]).encode())
+        rows = [getattr(points, name) for name in points.row_types]
+        more = points.context.values, places.lat, places.lng, places.features.values
+        for array in (self.user_offsets, self.offsets, *rows, *more):
+            digest.update(array.ravel())
+        return digest.hexdigest()
 
     def position_of_points(self) -> Int64s:
         """How many points of its trip come before each point. Shape (n_points,)."""

@@ -1,0 +1,66 @@
+"""The latest trips of a table, held out as questions with known answers."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nextstop.data.seeding import sample_users
+from nextstop.data.trips.answers import Located, destinations_of
+from nextstop.data.trips.prefixes import cut_prefixes, observed_points, split_in_time
+from nextstop.data.trips.trips import Trips
+from nextstop.errors import InputError
+
+MOST_USERS = 3000
+
+
+@dataclass(frozen=True, eq=False)
+class Exam:
+    training: Trips
+    history: Trips
+    """It may hold the very trips asked about: a prefix sees only those that ended before it."""
+    prefixes: Trips
+    truth: Located
+
+    def with_missing(self, rate: float, seed: int) -> "Exam":
+        """Each point lost at this rate, but for origins and the ends of whole trips."""
+        if not 0 <= rate < 1:
+            raise InputError(f"--missing-rate is {rate:g}. Give a share from 0 up to 1, like 0.25.")
+        if not rate:
+            return self
+        training, history, prefixes = (
+            trips.where(observed_points(trips, rate, seed, whole=trips is not self.prefixes))
+            for trips in (self.training, self.history, self.prefixes)
+        )
+        return replace(self, training=training, history=history, prefixes=prefixes)
+
+
+def hold_out_trips(
+    trips: Trips,
+    prefix_share: float | None = None,
+    missing_rate: float = 0.0,
+    users: int | None = None,
+    seed: int = 0,
+    validating: bool = False,
+) -> Exam:
+    """The test trips of `split_in_time`; or when `validating`, with those unseen, the ones before."""
+    if prefix_share is not None and not 0 < prefix_share < 1:
+        raise InputError(f"--prefix-share is {prefix_share:g}. Give a share between 0 and 1.")
+    if users is not None and users < 1:
+        raise InputError(f"--users is {users}. Give 1 or more.")
+    split = split_in_time(trips)
+    seen = np.union1d(split.train, split.validation)
+    training, held = (split.train, split.validation) if validating else (seen, split.test)
+    if not len(held):
+        raise InputError(
+            "too few trips to hold any out: a user needs several after their first day."
+        )
+    asked = sample_users(
+        trips.ids, np.unique(trips.user[held]).astype(np.int64), users or MOST_USERS, seed
+    )
+    whole = trips.take(held[np.isin(trips.user[held], asked)])
+    prefixes, history = (
+        cut_prefixes(whole, seed, prefix_share),
+        trips.take(seen) if validating else trips,
+    )
+    exam = Exam(trips.take(training), history, prefixes, destinations_of(whole))
+    return exam.with_missing(missing_rate, seed)
