@@ -28,6 +28,7 @@ from nextstop.models.training import Lesson, Network, Weights
 log = logging.getLogger("nextstop")
 
 LAYOUT_FILE = "layout.json"
+FEWEST_STEPS = 40
 EXPLAINED_CELLS = 3
 ROLLOUT_SECONDS = 0.015
 """The most that a user is said to cost, so that a shard has enough users to fill its batches."""
@@ -82,7 +83,13 @@ class Adversarial(
         learner = partial(Rivals, settings, grid.slots_per_day, centre)
         members = [np.isin(group, band) for band in bands]
         return [
-            Lesson(band_name(band), learner, training.only(member), validation.only(member))
+            Lesson(
+                band_name(band),
+                learner,
+                training.only(member),
+                validation.only(member),
+                FEWEST_STEPS,
+            )
             for band, member in zip(bands, members, strict=True)
         ]
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nextstop.models.adversarial.candidates import N_FEATURES
+from nextstop.models.adversarial.candidates import N_FEATURES, N_TALLIES
 from nextstop.models.adversarial.settings import AdversarialSettings
 from nextstop.models.adversarial.timelines import KINDS_OF_DAY
 from nextstop.models.training import Batch
@@ -79,7 +79,9 @@ class ChoiceHead(nn.Module):
     def forward(self, tokens: Tensor, batch: Batch) -> Tensor:
         context = torch.cat([tokens.mean(1), tokens[:, -1]], dim=1)
         hidden = (self.evidence(4 * batch["features"]) + self.context(context)[:, None]).relu()
-        logits = self.score(self.hidden(hidden).relu())[..., 0]
+        # The network corrects a plain mean of the shares, so little data still gives sound answers.
+        shares = batch["features"][..., :N_TALLIES].square().mean(2)
+        logits = (shares + 1e-4).log() + self.score(self.hidden(hidden).relu())[..., 0]
         return torch.cat([logits.masked_fill(batch["empty"], -1e4), self.elsewhere(context)], dim=1)
 
 

@@ -15,7 +15,7 @@ class AdversarialSettings(TrainingSettings):
     """`point` regresses x and y, as the paper does. `choice` picks one of the user's own cells."""
     candidates: int = Field(24, ge=1, le=256)
     """How many of the user's cells `choice` weighs."""
-    hedging: float = Field(0.05, ge=0)
+    hedging: float = Field(0.02, ge=0)
     """The probability that `choice` gives up to be one cell nearer the truth, on average."""
     window: int = Field(16, ge=1, le=512)
     """How many of the latest records the encoder and the discriminator read."""

@@ -11,10 +11,12 @@ from nextstop.models.training.course import (
 )
 from nextstop.models.training.loop import Observer, run_course
 from nextstop.models.training.network import Network
+from nextstop.models.training.trainer import DivergedError
 
 __all__ = [
     "Batch",
     "Course",
+    "DivergedError",
     "Examples",
     "Learner",
     "Lesson",

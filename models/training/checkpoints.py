@@ -3,6 +3,7 @@
 import csv
 import io
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from typing import Any, Self
 
 import safetensors.torch
@@ -60,7 +61,7 @@ class Progress:
     @classmethod
     def of(cls, course: Course, folder: Location | None) -> Self:
         """Where the run in `folder` stopped, or the beginning."""
-        progress = cls(find_checkpoint(course, folder))
+        progress = cls(_find_checkpoint(course, folder))
         if folder is not None:
             for kept in progress._kept():
                 file = folder / CHECKPOINTS / _state_file(*kept)
@@ -88,13 +89,7 @@ class Progress:
                 )
         (folder / METRICS_FILE).write_bytes(self._metrics().encode())
         self.record.write(checkpoints / CHECKPOINT_FILE)
-        needed = {_state_file(*kept) for kept in self.states}
-        for file in checkpoints.files():
-            ours = any(
-                file.name.lstrip(".").startswith(f"{name}-epoch-") for name, _ in self.states
-            )
-            if ours and file.name not in needed:
-                file.delete()
+        _delete_states(checkpoints, but={_state_file(*kept) for kept in self.states})
 
     def _kept(self) -> set[tuple[str, int]]:
         histories = self.record.lessons.items()
@@ -114,7 +109,13 @@ class Progress:
         return text.getvalue()
 
 
-def find_checkpoint(course: Course, folder: Location | None) -> Checkpoint:
+def discard_checkpoints(folder: Location) -> None:
+    """Forget the run in `folder`. A model saved there stays until the next one replaces it."""
+    (folder / CHECKPOINTS / CHECKPOINT_FILE).delete()
+    _delete_states(folder / CHECKPOINTS, but=set())
+
+
+def _find_checkpoint(course: Course, folder: Location | None) -> Checkpoint:
     """The checkpoint in `folder`, which must be this course's, or else one with no epochs."""
     fresh = Checkpoint(
         model=course.model,
@@ -144,5 +145,12 @@ def _difference(found: Checkpoint, wanted: Checkpoint) -> str | None:
     return None if found.data_digest == wanted.data_digest else "other data"
 
 
-def _state_file(lesson: str, epoch: int) -> str:
+def _state_file(lesson: str, epoch: int | str) -> str:
     return f"{lesson}-epoch-{epoch}.safetensors"
+
+
+def _delete_states(checkpoints: Location, but: set[str]) -> None:
+    """Half-written ones too, and no file of anyone else's."""
+    for file in checkpoints.files():
+        if fnmatch(file.name, f"*{_state_file('', '*')}*") and file.name not in but:
+            file.delete()

@@ -109,6 +109,8 @@ class Lesson:
     training: Examples
     validation: Examples
     """Without any, the last epoch counts as the best."""
+    fewest_steps: int = 1
+    """An epoch goes through a small set of examples again until it has taken this many."""
 
 
 @dataclass(frozen=True, eq=False)

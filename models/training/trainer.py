@@ -57,7 +57,8 @@ class Trainer:
             raise InputError(f"{course.model} has no examples to learn from in this data.")
         batch_size = min(self.settings.batch_size, training)
         self._own_batch = math.ceil(batch_size / ranks.count)
-        self.steps = math.ceil(min(training, self.settings.epoch_examples) / batch_size)
+        examples = max(training, self.lesson.fewest_steps * batch_size)
+        self.steps = math.ceil(min(examples, self.settings.epoch_examples) / batch_size)
 
     def train(self, epoch: int, stepped: Callable[[int], None]) -> dict[str, float]:
         """Take the steps of `epoch`, counted from 1, and return their mean losses."""

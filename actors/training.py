@@ -1,0 +1,77 @@
+"""What a Ray Train worker runs: the one training loop, on its own share of the users."""
+
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ray
+import ray.train
+import ray.train.torch
+from ray.train.backend import Backend
+from ray.util.queue import Queue
+from torch import distributed
+
+from nextstop.data.storage import Location
+from nextstop.models.training import Course, DivergedError, Observer, Weights, run_course
+
+
+@dataclass(frozen=True)
+class TrainJob:
+    shares: "list[ray.ObjectRef[Course]]"
+    """One for each rank. A worker fetches only its own."""
+    folder: Location | None
+    news: Queue | None
+    """Where rank 0 tells the driver of its progress: a method of `Observer`, and its argument."""
+
+    def __call__(self) -> Weights | DivergedError:
+        rank = ray.train.get_context().get_world_rank()
+        course, relay = ray.get(self.shares[rank]), _Relay(None if rank else self.news)
+        try:
+            return run_course(course, ray.train.torch.get_device(), self.folder, relay)
+        except DivergedError as error:
+            # Returned and not raised: Ray would start the run again, and it would end alike.
+            return error
+
+
+@dataclass(frozen=True)
+class _Relay(Observer):
+    news: Queue | None
+
+    def advanced(self, epochs: float) -> None:
+        if self.news is not None:
+            self.news.put_nowait(("advanced", epochs))
+
+    def finished_epoch(self, measures: dict[str, float]) -> None:
+        if self.news is not None:
+            self.news.put_nowait(("finished_epoch", measures))
+        ray.train.report(measures)
+
+
+@dataclass
+class OneMachineConfig(ray.train.torch.TorchConfig):
+    """Ranks that find each other through a file in `folder`.
+
+    torch's usual way is a server that listens on every interface, and asks DNS for host names.
+    """
+
+    folder: str = ""
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _OneMachineBackend
+
+
+class _OneMachineBackend(Backend):
+    share_cuda_visible_devices = True
+
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
+        # A new file for each start, since workers that were killed leave theirs behind.
+        file = Path(backend_config.folder, uuid.uuid4().hex)
+        worker_group.execute(_join_group, backend_config.backend, file.as_uri())
+
+
+def _join_group(backend: str, meeting_place: str) -> None:
+    context = ray.train.get_context()
+    rank, ranks = context.get_world_rank(), context.get_world_size()
+    distributed.init_process_group(backend, meeting_place, rank=rank, world_size=ranks)

@@ -1,0 +1,107 @@
+"""`train`: fit any model of the registry, and save it."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, Unpack, cast
+
+from nextstop.data.options import ReadKeywords
+from nextstop.data.reading import read_records
+from nextstop.data.storage import Location, PathLike
+from nextstop.data.tables import Given
+from nextstop.data.tasks import training_task
+from nextstop.data.trips.options import TripKeywords, TripOptions
+from nextstop.data.trips.reading import read_trips
+from nextstop.errors import InputError
+from nextstop.models import registry
+from nextstop.models.base import MODEL_FILE, Model
+from nextstop.models.settings import unknown_name
+from nextstop.pipelines import questions
+from nextstop.pipelines.choosing import choose_model, registered_name
+from nextstop.pipelines.cluster import Compute, connect, placeable_workers
+from nextstop.pipelines.resuming import scratch_for
+
+log = logging.getLogger("nextstop")
+
+
+def train(
+    model: str,
+    data: Given | Sequence[Given],
+    out: PathLike | None = None,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    restart: bool = False,
+    seed: int = 0,
+    workers: int | None = None,
+    address: str | None = None,
+    gpu: bool = False,
+    **reading: Unpack[TripKeywords],
+) -> Model[Any]:
+    """The model named `model`, fitted on `data`, and with `out` also saved in that folder.
+
+    A forecaster takes one city or several, and a destination model one table of trips. A network
+    keeps its checkpoints and `metrics.csv` in `out`, and goes on from them unless `restart`.
+    """
+    if not registered_name(model):
+        raise InputError(unknown_name("model", str(model), list(registry.MODELS)))
+    chosen, _ = choose_model(model, settings, seed, model, registry.MODELS)
+    compute, folder = Compute(workers, address, gpu), None if out is None else Location.of(out)
+    if folder and folder.is_file():
+        raise InputError(f"{folder} is a file, and a model is a folder. Change --out.")
+    with ExitStack() as stack:
+        # A plan that cannot be placed fails now, and not after the data has been read.
+        if chosen.runs_on_gpu and compute.uses_ray(seconds=0):
+            stack.enter_context(connect(compute))
+            placeable_workers(compute)
+        elif gpu:
+            chosen.use_gpu()
+        elif workers or address:
+            log.info("%s is fitted in this process. Only networks train on workers.", chosen.name)
+        examples = read_training_data(chosen, questions.listed(data), reading)
+        if folder:
+            stack.enter_context(scratch_for(folder / MODEL_FILE))
+        if chosen.runs_on_gpu:
+            from nextstop.models.training.checkpoints import discard_checkpoints
+            from nextstop.pipelines.networks import fit_network
+
+            if folder and restart:
+                discard_checkpoints(folder)
+            fit_network(cast(Any, chosen), examples, compute, folder)
+        else:
+            fit(chosen, examples, compute)
+        if folder:
+            chosen.save(folder)
+    return chosen
+
+
+def fit(model: Model[Any], data: Any, compute: Compute) -> None:
+    """Fit a model that a command was given by name, on a forecaster's tasks or on trips.
+
+    A small network is trained in this process, so its answers do not depend on `--workers`.
+    """
+    if model.runs_on_gpu:
+        from nextstop.pipelines.networks import fit_network
+
+        fit_network(cast(Any, model), data, compute, small_stays=True)
+        return
+    if compute.gpu:
+        model.use_gpu()
+    cast(Any, model).fit(data)
+
+
+def read_training_data(model: Model[Any], inputs: list[Given], reading: Mapping[str, Any]) -> Any:
+    """What the model's `fit` takes: a task for each city, or trips."""
+    if model.name in registry.DESTINATION_MODELS:
+        if len(inputs) > 1:
+            raise InputError(f"{model.name} learns from one table of trips. Give a file or folder.")
+        return read_trips(inputs[0], TripOptions.parse(reading))
+    for name in TripKeywords.__annotations__.keys() - ReadKeywords.__annotations__.keys():
+        if reading.get(name) is not None:
+            flag = name.replace("_", "-")
+            raise InputError(f"--{flag} is for trips, and {model.name} is a forecaster.")
+    options, tasks = TripOptions.parse(reading).reading, []
+    for given in inputs:
+        records = read_records(given, options)
+        with questions.naming(given):
+            tasks.append(training_task(records))
+    return tasks
