@@ -56,27 +56,31 @@ def synthesize(
     users: int, masked_users: int | None = None, seed: int = 0, days: int = 75
 ) -> tuple[Records, Trajectories]:
     """A whole city in memory: the parts of `synthesize_parts`, joined."""
-    records, truths = zip(*synthesize_parts(users, masked_users, seed, days), strict=True)
+    parts = synthesize_parts(users, count_masked(users, masked_users), seed, days, last=users)
+    records, truths = zip(*parts, strict=True)
     return Records.concatenate(records), Trajectories.concatenate(truths)
 
 
-def synthesize_parts(
-    users: int, masked_users: int | None = None, seed: int = 0, days: int = 75
-) -> Iterator[tuple[Records, Trajectories]]:
-    """Users 1 to `users` on days 1 to `days`, part by part, each with every row's true cell.
-
-    The last fifth of the days is masked for the last `masked_users`: by default a fifth of the
-    users, and at most as many as the challenge masks.
-    """
-    if masked_users is None:
-        masked_users = min(MOST_HIDDEN_USERS, math.ceil(users / 5))
-    if not 0 <= masked_users <= users or users < 1:
+def count_masked(users: int, asked: int | None) -> int:
+    """How many users to mask: by default a fifth, and at most as many as the challenge masks."""
+    masked = min(MOST_HIDDEN_USERS, math.ceil(users / 5)) if asked is None else asked
+    if not 0 <= masked <= users or users < 1:
         raise InputError(
-            f"cannot mask {masked_users} of {users} users. --users must be at least 1, "
+            f"cannot mask {masked} of {users} users. --users must be at least 1, "
             "and --masked-users at most that."
         )
+    return masked
+
+
+def synthesize_parts(
+    users: int, masked_users: int, seed: int, days: int, last: int
+) -> Iterator[tuple[Records, Trajectories]]:
+    """The `last` of users 1 to `users`, part by part, each with every row's true cell.
+
+    Days run from 1 to `days`, and the last fifth of them is masked for the last `masked_users`.
+    """
     town = _plan_town(seed, days)
-    for first in range(1, users + 1, USERS_PER_PART):
+    for first in range(users - last + 1, users + 1, USERS_PER_PART) or [users + 1]:
         uids = np.arange(first, min(first + USERS_PER_PART, users + 1))
         ids = pa.array(uids)
         counts, rows = _live(town, user_seeds(ids, seed).astype(np.int64))
