@@ -11,7 +11,9 @@ from nextstop.data.reading import read_records
 from nextstop.data.synth import synthesize
 from nextstop.data.tasks import hold_out
 from nextstop.data.terms import forecast_table
-from nextstop.metrics.scores import score
+from nextstop.metrics.dtw import dtw_by_day
+from nextstop.metrics.geobleu import geobleu_by_day
+from nextstop.metrics.scores import day_offsets, score
 from nextstop.models.forecaster import Request
 from nextstop.models.registry import create
 
@@ -26,7 +28,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scorer", required=True, help="a clone of github.com/yahoojapan/geobleu")
     parser.add_argument("--data", help="a challenge file; by default a synthetic city")
-    parser.add_argument("--users", type=int, default=30)
+    parser.add_argument("--users", type=int, default=100)
     arguments = parser.parse_args()
     sys.path.insert(0, arguments.scorer)
     import geobleu
@@ -37,20 +39,23 @@ def main():
     predicted = model.predict(model.prepare(task), task.users, Request())
     pairs = list(zip(user_rows(predicted), user_rows(truth), strict=True))
 
-    rates = {"nextstop, every measure": len(pairs) / seconds(lambda: score(predicted, truth), 20)}
-    ours = score(predicted, truth).overall()
-    for name, official in [
-        ("geobleu", geobleu.calc_geobleu_single),
-        ("dtw", geobleu.calc_dtw_single),
-    ]:
+    offsets, cells = day_offsets(truth), [(rows.x, rows.y) for rows in (predicted, truth)]
+    contests = {
+        "geobleu": (lambda: geobleu_by_day(offsets, *cells, 5), geobleu.calc_geobleu_single),
+        "dtw": (lambda: dtw_by_day(offsets, *cells, False), geobleu.calc_dtw_single),
+    }
+    for name, (ours, official) in contests.items():
         found = []
 
-        def run(official=official, found=found):
+        def theirs(official=official, found=found):
             found.extend(official(*pair) for pair in pairs)
 
-        rates[f"official scorer, {name} alone"] = len(pairs) / seconds(run, 1, warm_up=False)
-        assert math.isclose(np.mean(found), ours[name], rel_tol=1e-9), name
-    print_rates(f"Scoring {truth.n_rows:,} rows of {len(pairs)} users", "users", rates)
+        rates = {
+            "nextstop": len(pairs) / seconds(ours, 50),
+            "official scorer": len(pairs) / seconds(theirs, 1, warm_up=False),
+        }
+        assert math.isclose(np.mean(found), score(predicted, truth).overall()[name], rel_tol=1e-9)
+        print_rates(f"{name}: {truth.n_rows:,} rows of {len(pairs)} users", "users", rates)
 
 
 if __name__ == "__main__":

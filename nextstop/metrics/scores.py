@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from nextstop.arrays import Bools, Float64s, Int16s, Int64s
-from nextstop.data.trajectories import Trajectories
+from nextstop.data.trajectories import Slots, Trajectories
 from nextstop.errors import InputError
 from nextstop.metrics.dtw import dtw_by_day
 from nextstop.metrics.geobleu import geobleu_by_day
@@ -99,6 +99,14 @@ class Scores:
         return pa.table({name: labels, "rows": rows, **means})
 
 
+def day_offsets(slots: Slots) -> Int64s:
+    """The row at which each user-day starts, and where the last ends."""
+    boundary = np.zeros(slots.n_rows + 1, np.bool_)
+    boundary[1:-1] = slots.day[1:] != slots.day[:-1]
+    boundary[slots.offsets] = True
+    return np.flatnonzero(boundary)
+
+
 def score(
     predicted: Trajectories,
     truth: Trajectories,
@@ -109,12 +117,8 @@ def score(
 
     `shares` holds more measures, each with a value for every row, such as plausibility.
     """
-    user = truth.user_of_rows()
-    new_day = np.ones(truth.n_rows, np.bool_)
-    new_day[1:] = (user[1:] != user[:-1]) | (truth.day[1:] != truth.day[:-1])
-    starts = np.flatnonzero(new_day)
-    offsets = np.append(starts, truth.n_rows)
-    rows = np.diff(offsets)
+    offsets = day_offsets(truth)
+    starts, rows = offsets[:-1], np.diff(offsets)
 
     pair = (predicted.x, predicted.y), (truth.x, truth.y)
     dx, dy = (predicted.x - truth.x).astype(np.float64), (predicted.y - truth.y).astype(np.float64)
@@ -126,5 +130,5 @@ def score(
     }
     for name, row_values in by_row.items():
         values[name] = np.add.reduceat(row_values, starts, dtype=np.float64) / rows
-    users, user_of_day = np.unique(user[starts], return_inverse=True)
+    users, user_of_day = np.unique(truth.user_of_rows()[starts], return_inverse=True)
     return Scores(edition, truth.ids.take(users), user_of_day, truth.day[starts], rows, values)
