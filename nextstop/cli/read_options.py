@@ -27,9 +27,7 @@ def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**arguments: Any) -> None:
-        from nextstop.data.options import ReadOptions
-
-        reading = ReadOptions.parse({name: arguments.pop(name) for name in _FLAGS})
+        reading = {name: arguments.pop(name) for name in _FLAGS}
         command(**arguments, reading=reading)
 
     own = inspect.signature(command).parameters.values()

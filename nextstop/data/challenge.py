@@ -9,7 +9,7 @@ from nextstop.arrays import Bools, Int16s, Int32s, Int64s
 from nextstop.data.grid import Grid
 from nextstop.data.limits import MOST_DAYS
 from nextstop.data.tables import Ids, Source, Wholes
-from nextstop.data.tables.columns import shown
+from nextstop.data.tables.columns import counted, shown
 from nextstop.data.tables.parts import BLOCK_ROWS
 from nextstop.data.tables.roles import CHALLENGE_COLUMNS
 from nextstop.data.trajectories import Records
@@ -23,7 +23,7 @@ MASK = 999
 
 def is_challenge(source: Source) -> bool:
     """Whether the table numbers its days and slots, rather than giving times."""
-    if source.chosen("d") or source.chosen("time"):
+    if source.chosen("d") or (source.chosen("time") and not source.chosen("t")):
         return bool(source.chosen("d"))
     day, slot = source.find("d"), source.find("t")
     if slot:  # MovingPandas calls its time t, so the first value decides
@@ -82,12 +82,12 @@ def read_challenge(source: Source, grid: Grid) -> Records:
 
 
 def _summary(records: Records, n_read: int) -> str:
-    text = f"{records.n_rows:,} records of {records.n_users:,} users"
+    text = f"{counted(records.n_rows, 'record')} of {counted(records.n_users, 'user')}"
     text += f" on days {records.day.min()}..{records.day.max()}"
     if n_masked := np.count_nonzero(records.masked):
         text += f", {n_masked:,} of them masked"
     if n_read > records.n_rows:
-        text += f"; merged {n_read - records.n_rows:,} repeated rows"
+        text += f"; merged {counted(n_read - records.n_rows, 'repeated row')}"
     return text
 
 

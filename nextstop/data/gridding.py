@@ -1,20 +1,21 @@
 """From GPS points to one cell for each user and slot."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nextstop.arrays import Bools, Float64s, Int32s, Int64s, offsets_of
+from nextstop.arrays import Bools, Float32s, offsets_of
+from nextstop.data.dwell import longest_stays
 from nextstop.data.grid import Grid
 from nextstop.data.limits import MOST_CELLS, MOST_DAYS
 from nextstop.data.options import ReadOptions
 from nextstop.data.points import Points
 from nextstop.data.projection import cells_of, fitted, lattice_at, on_grid
-from nextstop.data.tables.columns import listed
+from nextstop.data.tables.columns import counted, joined, listed
+from nextstop.data.tables.parts import BLOCK_ROWS
 from nextstop.data.tables.times import DAY_SECONDS, EPOCH
 from nextstop.data.trajectories import Records, Slots
 from nextstop.errors import InputError
@@ -42,21 +43,26 @@ class _Sieve:
         timed = self.users()
         self.drop(np.isnan(points.lat), "with no, impossible or 0,0 coordinates")
         self.never_placed = timed & ~self.users()
+        self.drop(~points.usable, "outside --area")
 
     def drop(self, bad: Bools, reason: str) -> None:
         rows = bad & self.keep
         if count := np.count_nonzero(rows):
             first = self.points.where(int(rows.argmax()))
-            self.dropped.append(f"{count:,} {reason} (the first: {first})")
+            self.dropped.append(f"{counted(count, 'point')} {reason} (first at {first})")
             self.keep &= ~bad
             if not self.keep.any():
                 dropped = "; ".join(self.dropped)
                 raise InputError(f"{self.points.label}: no point is left. Dropped {dropped}.")
 
+    def kept_rows(self) -> Bools | slice:
+        """An index of the points left, which copies nothing if that is all of them."""
+        return self.keep if self.dropped else slice(None)
+
     def users(self) -> Bools:
         """Whether each user has a point left."""
         found = np.zeros(len(self.points.users.values), np.bool_)
-        found[self.points.users.codes[self.keep]] = True
+        found[self.points.users.codes[self.kept_rows()]] = True
         return found
 
 
@@ -69,9 +75,6 @@ def put_on_grid(
     slots of `grid`, and fits its extent and first date to the points.
     """
     sieves = [_Sieve(points) for points in tables]
-    if options.area and options.coordinates != "cells":
-        for sieve in sieves:
-            sieve.drop(~_inside(sieve.points, *options.area), "outside --area")
     fit = grid is None or widen
     if fit:
         for sieve in sieves:
@@ -82,17 +85,11 @@ def put_on_grid(
     return [_records(sieve, grid, x, y) for sieve, (x, y) in zip(sieves, cells, strict=True)]
 
 
-def _inside(points: Points, south: float, west: float, north: float, east: float) -> Bools:
-    across = (points.lng - west) % 360 <= ((east - west) % 360 or 360)
-    inside: Bools = across & (points.lat >= south) & (points.lat <= north)
-    return inside
-
-
 def _stray_times(sieve: _Sieve) -> Bools:
     """The points of small clusters of days before or after all the others."""
-    seconds = np.nan_to_num(sieve.points.time.local)
-    day = np.clip(seconds / DAY_SECONDS, 0, _LAST_DAY).astype(np.int32)
-    counts = np.bincount(day[sieve.keep])
+    day = sieve.points.time.local / DAY_SECONDS
+    day = np.fmin(np.fmax(day, 0, out=day), _LAST_DAY, out=day).astype(np.int32)
+    counts = np.bincount(day[sieve.kept_rows()])
     days = np.flatnonzero(counts)
     clusters = np.split(days, np.flatnonzero(np.diff(days) > STRAY_GAP_DAYS) + 1)
     sizes = np.array([counts[cluster].sum() for cluster in clusters])
@@ -118,19 +115,21 @@ def _first_date(sieves: Sequence[_Sieve]) -> date:
 
 def _place(
     sieves: Sequence[_Sieve], options: ReadOptions, grid: Grid | None, fit: bool
-) -> tuple[Grid, list[tuple[Float64s, Float64s]]]:
+) -> tuple[Grid, list[tuple[Float32s, Float32s]]]:
     """The grid and each table's cells on it. Points off it are dropped."""
-    lat = np.concatenate([np.where(sieve.keep, sieve.points.lat, np.nan) for sieve in sieves])
-    lng = np.concatenate([np.where(sieve.keep, sieve.points.lng, np.nan) for sieve in sieves])
     in_cells = options.coordinates == "cells"
     if grid is None:
-        grid = options.grid() if in_cells else lattice_at(lat, lng, options.cell_meters)
+        first, rows = sieves[0].points, sieves[0].kept_rows()
+        grid = options.grid()
+        if not in_cells:
+            grid = lattice_at(first.lat[rows], first.lng[rows], options.cell_meters)
         clock = {"slots_per_day": options.slots_per_day, "timezone": options.timezone}
         grid = grid.model_copy(update=clock)
-    x, y = (lng, lat) if in_cells else cells_of(grid, lat, lng)
-    del lat, lng
+    x, y = joined([block for sieve in sieves for block in _cells(sieve, grid)])
+    # A grid that is widened may be full already, and none of it may be lost.
+    most = MOST_CELLS * len(sieves)
     if fit and not in_cells:
-        grid = fitted(grid, x, y)
+        grid = fitted(grid, x, y, most)
     ends = np.cumsum([len(sieve.keep) for sieve in sieves])[:-1]
     cells = list(zip(np.split(x, ends), np.split(y, ends), strict=True))
     for sieve, (x, y) in zip(sieves, cells, strict=True):
@@ -141,89 +140,48 @@ def _place(
                 f"{where(row)}: {x[row]:g},{y[row]:g} is not a cell of 1..{grid.width}. "
                 "--grid-size allows a larger grid."
             )
-        across = f"{MOST_CELLS * grid.cell_km:,.0f} km"
+        across = f"{most * grid.cell_km:,.0f} km"
         if fit and (share := off.sum() / sieve.keep.sum()) > MOST_FAR_SHARE:
             raise InputError(
                 f"{where(int(off.argmax()))}: {share:.0%} of the points, like this one, lie off "
-                f"the largest grid, {MOST_CELLS:,} cells or {across} across. Use larger "
+                f"the largest grid, {most:,} cells or {across} across. Use larger "
                 "--cell-meters, or choose a region with --area SOUTH,WEST,NORTH,EAST."
             )
-        far = f"far away, off a grid of at most {across} around the median point"
+        far = f"too far away for a grid {across} across; larger --cell-meters reach further"
         sieve.drop(off, far if fit else "off the grid")
     return grid, cells
 
 
-def _records(sieve: _Sieve, grid: Grid, x: Float64s, y: Float64s) -> Records:
+def _cells(sieve: _Sieve, grid: Grid) -> Iterator[Float32s]:
+    """Blocks of the points' x and y, which are NaN for those dropped. Shape (2, n_points)."""
+    for start in range(0, len(sieve.keep), BLOCK_ROWS):
+        rows = slice(start, start + BLOCK_ROWS)
+        lat, lng = sieve.points.lat[rows], sieve.points.lng[rows]
+        cells = np.array(cells_of(grid, lat, lng) if grid.crs else (lng, lat), np.float32)
+        cells[:, ~sieve.keep[rows]] = np.nan
+        yield cells
+
+
+def _records(sieve: _Sieve, grid: Grid, x: Float32s, y: Float32s) -> Records:
     points, slot_seconds = sieve.points, DAY_SECONDS // grid.slots_per_day
     assert grid.first_date is not None
     elapsed = points.time.local - (grid.first_date - EPOCH).days * DAY_SECONDS
     outside = (elapsed < 0) | (elapsed >= MOST_DAYS * DAY_SECONDS)
     sieve.drop(outside, f"before {grid.first_date} or over {MOST_DAYS:,} days later")
-    keep = sieve.keep
-    n_steps = MOST_DAYS * grid.slots_per_day
-    elapsed = elapsed[keep]
-    step = (elapsed / slot_seconds).astype(np.int32)
-    seconds_left = ((step + 1.0) * slot_seconds - elapsed).astype(np.float32)
-    del elapsed
+    keep = sieve.kept_rows()
     cell = x[keep].astype(np.int32) << 16 | y[keep].astype(np.int32)
-    user_step, cell = _longest_stays(
-        points.users.codes[keep], points.time.instant[keep], step, seconds_left, cell, n_steps
+    elapsed = elapsed[keep]
+    user, step, won = longest_stays(
+        points.users.codes[keep], points.time.instant[keep], elapsed, cell, slot_seconds
     )
-    user, step = np.divmod(user_step, n_steps)
     counts = np.bincount(user, minlength=len(points.users.values))
     # A forecast for someone who was only ever elsewhere would put them in the wrong city.
     elsewhere = (counts == 0) & ~sieve.never_placed
     ids = points.users.values.filter(~elsewhere)
     slots = Slots(grid, ids, offsets_of(counts[~elsewhere]), *np.divmod(step, grid.slots_per_day))
-    records = Records.of(slots.located(cell >> 16, cell & 0xFFFF))
+    records = Records.of(slots.located(won >> 16, won & 0xFFFF))
     _report(sieve, records, points.users.values.filter(elsewhere).to_pylist())
     return records
-
-
-def _longest_stays(
-    user: Int32s,
-    instant: Float64s,
-    step: Int32s,
-    seconds_left: NDArray[Any],
-    cell: Int32s,
-    n_steps: int,
-) -> tuple[Int64s, Int32s]:
-    """Each `user * n_steps + step` that has a point, ascending, and the cell of longest dwell.
-
-    A point's dwell lasts until the user's next point or the end of its slot. Of equal dwells,
-    the lower cell wins, so that the order of rows never matters.
-    """
-    order = _time_order(user, instant, cell)
-    if order is not None:
-        for column in (user, instant, step, seconds_left, cell):
-            column[:] = column[order]
-    dwell = seconds_left
-    np.minimum(dwell[:-1], np.diff(instant), out=dwell[:-1], where=user[1:] == user[:-1])
-    stays = _run_starts(user, step, cell)
-    dwell = np.add.reduceat(dwell, stays, dtype=np.float64)
-    key, cell = user[stays] * np.int64(n_steps) + step[stays], cell[stays]
-
-    # Numbering the slots leaves room for the cell in one sort key.
-    keys, slot = np.unique(key, return_inverse=True)
-    visits, visit = np.unique(slot << 32 | cell, return_inverse=True)
-    dwell, slot = np.round(np.bincount(visit, dwell), 2), visits >> 32
-    longest = np.flatnonzero(dwell == np.maximum.reduceat(dwell, _run_starts(slot))[slot])
-    winners = longest[_run_starts(slot[longest])]
-    return keys, (visits[winners] & 0xFFFFFFFF).astype(np.int32)
-
-
-def _time_order(user: Int32s, instant: Float64s, cell: Int32s) -> Int64s | None:
-    """The rows by user, time and cell. None if they are in that order already."""
-    later = (instant[1:] > instant[:-1]) | ((instant[1:] == instant[:-1]) & (cell[1:] >= cell[:-1]))
-    if ((user[1:] > user[:-1]) | ((user[1:] == user[:-1]) & later)).all():
-        return None
-    return np.lexsort((cell, instant, user))
-
-
-def _run_starts(*columns: NDArray[Any]) -> Int64s:
-    """The first row, and each row that differs from the one before in any column."""
-    changes = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
-    return np.append(0, np.flatnonzero(changes) + 1)
 
 
 def _report(sieve: _Sieve, records: Records, left_out: list[Any]) -> None:
@@ -233,13 +191,15 @@ def _report(sieve: _Sieve, records: Records, left_out: list[Any]) -> None:
         grid.first_date + timedelta(int(d)) for d in (records.day.min(), records.day.max())
     )
     log.info(
-        f"{source}: kept {kept:,} of {len(sieve.keep):,} points and merged them into "
-        f"{records.n_rows:,} records of {records.n_users:,} users, from {first} to {last}, on "
-        f"{grid.width} x {grid.height} cells of {grid.cell_meters:g} m."
+        f"{source}: kept {kept:,} of {counted(len(sieve.keep), 'point')} and merged them into "
+        f"{counted(records.n_rows, 'record')} of {counted(records.n_users, 'user')}, "
+        f"from {first} to {last}, on {grid.width} x {grid.height} cells "
+        f"of {grid.cell_meters:g} m."
     )
     for reason in sieve.dropped:
         log.info("%s: dropped %s.", source, reason)
     if left_out:
         log.info(
-            f"{source}: left out {len(left_out):,} users with no point kept: {listed(left_out, 5)}."
+            f"{source}: left out {counted(len(left_out), 'user')} with no point kept: "
+            f"{listed(left_out, 5)}."
         )

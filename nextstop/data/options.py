@@ -2,8 +2,9 @@
 
 import codecs
 from collections.abc import Mapping
+from contextlib import suppress
 from difflib import get_close_matches
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypedDict
 from zoneinfo import available_timezones
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -12,6 +13,20 @@ from nextstop.data.grid import Grid
 from nextstop.errors import InputError
 
 MINUTES_PER_DAY = 24 * 60
+
+
+class ReadKeywords(TypedDict, total=False):
+    """The keywords of every public function that reads a table. `ReadOptions` explains each."""
+
+    timezone: str | None
+    columns: Mapping[str, str] | str | None
+    cell_meters: float | None
+    slot_minutes: int | None
+    date_order: Literal["day-first", "month-first"] | None
+    coordinates: str | None
+    area: tuple[float, float, float, float] | str | None
+    grid_size: int | None
+    encoding: str | None
 
 
 class ReadOptions(BaseModel):
@@ -47,8 +62,14 @@ class ReadOptions(BaseModel):
 
     def plain(self) -> Self:
         """These options without those that describe one particular file."""
-        particular = {"columns", "coordinates", "encoding"}
-        return self.model_validate(self.model_dump(exclude=particular))
+        kind = "cells" if self.coordinates == "cells" else None
+        reset: dict[str, Any] = {
+            "columns": {},
+            "coordinates": kind,
+            "area": None,
+            "encoding": "utf-8",
+        }
+        return self.model_copy(update=reset)
 
     @property
     def slots_per_day(self) -> int:
@@ -93,7 +114,9 @@ class ReadOptions(BaseModel):
     def _corners(cls, given: Any) -> Any:
         if given is None:
             return None
-        sides = [float(side) for side in (given.split(",") if isinstance(given, str) else given)]
+        sides = []
+        with suppress(ValueError):
+            sides = list(map(float, given.split(",") if isinstance(given, str) else given))
         if len(sides) != 4 or not -90 <= sides[0] < sides[2] <= 90:
             raise ValueError("write SOUTH,WEST,NORTH,EAST in degrees, such as 47.2,8.3,47.6,8.8")
         return sides

@@ -37,11 +37,18 @@ class Points:
     """NaN, as is `lat`, where the row has no coordinates, impossible ones, or 0,0."""
     extra: list[Any]
     """The results of the further columns asked for."""
+    area: tuple[float, float, float, float] | None = None
+    """South, west, north and east of the only points to use."""
 
     @cached_property
     def usable(self) -> Bools:
-        """Whether each row has both a time and a place."""
-        return ~(np.isnan(self.lat) | np.isnan(self.time.local))
+        """Whether each row has both a time and a place, inside the area if there is one."""
+        usable = ~(np.isnan(self.lat) | np.isnan(self.time.local))
+        if self.area:
+            south, west, north, east = self.area
+            usable &= (self.lat >= south) & (self.lat <= north)
+            usable &= (self.lng - west) % 360 <= ((east - west) % 360 or 360)
+        return usable
 
 
 def read_points(source: Source, extra: Sequence[Column] = ()) -> Points:
@@ -54,7 +61,7 @@ def read_points(source: Source, extra: Sequence[Column] = ()) -> Points:
     columns += [Positions.of(source), *extra, *([] if alone else [Ids(source.require("uid")[0])])]
     time, (lat, lng), *rest = source.read(*columns)
     users = Labels(pa.array([1]), np.zeros(len(lat), np.int32)) if alone else rest.pop()
-    return Points(str(source), source.where, users, time, lat, lng, rest)
+    return Points(str(source), source.where, users, time, lat, lng, rest, source.options.area)
 
 
 def points_of(records: Trajectories, label: str) -> Points:

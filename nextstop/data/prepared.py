@@ -1,6 +1,7 @@
 """Prepared data: Parquet shards of whole users, and a description that is written last."""
 
 import hashlib
+import posixpath
 import re
 from itertools import pairwise
 from typing import Any
@@ -13,6 +14,7 @@ from nextstop.data.documents import Document
 from nextstop.data.grid import Grid
 from nextstop.data.storage import Location, PathLike
 from nextstop.data.trajectories import Records
+from nextstop.data.writing import check_writable
 from nextstop.errors import InputError
 
 PREPARED_FILE = "prepared.json"
@@ -36,13 +38,16 @@ class Prepared(Document):
 
 def is_prepared(location: Location) -> bool:
     """Whether this is a folder of prepared data, whole or not."""
-    return location.is_folder() and any(map(_is_ours, location.files()))
+    ours = list(filter(_is_ours, location.files(recursive=True))) if location.is_folder() else []
+    if ours and not any(map(_is_ours, location.files())):
+        city = posixpath.dirname(ours[0].shown)
+        raise InputError(f"{location} holds several prepared cities. Name each, such as {city}.")
+    return bool(ours)
 
 
 def check_prepared_output(folder: Location) -> None:
     """Refuse a place where prepared data would hide, or mix with, something else."""
-    if folder.is_file():
-        raise InputError(f"--out {folder} is a file, and prepared data is a folder.")
+    check_writable(folder)
     if others := [f.name for f in folder.files() if not _is_ours(f) and f.name[0] != "."]:
         raise InputError(f"--out {folder} holds other files ({others[0]}). Name a new folder.")
 

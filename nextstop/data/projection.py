@@ -4,14 +4,16 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from nextstop.arrays import Float64s
+from nextstop.arrays import Bools, Float64s
 from nextstop.data.grid import Grid
 from nextstop.data.limits import MOST_CELLS
 from nextstop.errors import InputError
 
 DEGREES = "EPSG:4326"
+
+Cells = NDArray[np.floating[Any]]
 
 
 @cache
@@ -49,15 +51,19 @@ def cells_of(grid: Grid, lat: Float64s, lng: Float64s) -> tuple[Float64s, Float6
     return x, y
 
 
-def on_grid(grid: Grid, x: Float64s, y: Float64s) -> Any:
+def on_grid(grid: Grid, x: Cells, y: Cells) -> Bools:
     """Whether each cell is one of the grid's."""
     return (x >= 1) & (x <= grid.width) & (y >= 1) & (y <= grid.height)
 
 
-def middle(values: Float64s) -> float:
-    """A median that is one of the values, from an even sample of them. NaN is passed over."""
+def middle(values: NDArray[np.floating[Any]]) -> float:
+    """A median that is one of the values. NaN is passed over."""
     known = values[np.isfinite(values)]
-    return float(np.quantile(known, 0.5, method="lower")) if len(known) else np.nan
+    return (
+        float(np.quantile(known, 0.5, method="lower", overwrite_input=True))
+        if len(known)
+        else np.nan
+    )
 
 
 def lattice_at(lat: Float64s, lng: Float64s, cell_meters: float) -> Grid:
@@ -72,25 +78,22 @@ def lattice_at(lat: Float64s, lng: Float64s, cell_meters: float) -> Grid:
     )
 
 
-def fitted(lattice: Grid, x: Float64s, y: Float64s) -> Grid:
+def fitted(lattice: Grid, x: Cells, y: Cells, most: int = MOST_CELLS) -> Grid:
     """The smallest grid of the same cells that holds those given, or all but the far ones.
 
     `x` and `y` are renumbered in place, to count from the new grid's corner.
     """
     near = np.isfinite(x) & np.isfinite(y)
     for cells in (x, y):
-        if (
-            cells.max(where=near, initial=-np.inf) - cells.min(where=near, initial=np.inf)
-            >= MOST_CELLS
-        ):
-            near &= np.abs(cells - middle(cells)) < MOST_CELLS // 2
+        if cells.max(where=near, initial=-np.inf) - cells.min(where=near, initial=np.inf) >= most:
+            near &= np.abs(cells - middle(cells)) < most // 2
     if not near.any():
         return lattice
     origin, size = [], []
     for cells, corner in zip((x, y), lattice.origin_meters, strict=True):
-        before = cells.min(where=near, initial=np.inf) - 1
+        before = float(cells.min(where=near, initial=np.inf)) - 1
         cells -= before
-        origin.append(float(corner + before * lattice.cell_meters))
+        origin.append(corner + before * lattice.cell_meters)
         size.append(int(cells.max(where=near, initial=1)))
     return lattice.model_copy(
         update={"width": size[0], "height": size[1], "origin_meters": tuple(origin)}

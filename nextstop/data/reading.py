@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import pyarrow as pa
@@ -17,13 +18,14 @@ from nextstop.data.points import Points, points_of, read_points
 from nextstop.data.prepared import is_prepared, read_prepared
 from nextstop.data.storage import Location
 from nextstop.data.tables import Given, Source, is_path
+from nextstop.data.tables.columns import counted, listed
 from nextstop.data.trajectories import Records
 from nextstop.errors import InputError
 
 log = logging.getLogger("nextstop")
 
 _EXTENSIONS = r"(?i)(?<=.)(\.(csv|tsv|txt|(geo)?parquet|pq|(geo)?json|plt|gz|bz2|zst))+$"
-_OUR_COLUMNS = (["uid", "d", "t", "x", "y"], ["uid", "datetime", "lat", "lng"])
+_OUR_HEADER = r"uid,(d,t|datetime),(x,y|lat,lng)\b"
 
 
 def read_records(
@@ -99,15 +101,23 @@ def _read(
         records = read_prepared(folder)
         if grid is None:
             _refuse_other_options(folder, records.grid, options)
-        log.info(f"{folder}: {records.n_rows:,} prepared records of {records.n_users:,} users.")
+        rows, users = counted(records.n_rows, "prepared record"), counted(records.n_users, "user")
+        log.info("%s: %s of %s.", folder, rows, users)
         return records
-    source = Source(given, options)
-    if may_be_ours and any(source.names[: len(ours)] == ours for ours in _OUR_COLUMNS):
-        source.options = options.plain()
+    source = (may_be_ours and _our_output(given, options)) or Source(given, options)
     challenge = is_challenge(source)
     if grid and challenge != (grid.first_date is None):
         raise _other_kind(source, challenge)
     return read_challenge(source, grid or options.grid()) if challenge else read_points(source)
+
+
+def _our_output(given: Given, options: ReadOptions) -> Source | None:
+    """The source, free of options meant for another file, if it has the columns that we write."""
+    with suppress(InputError):
+        source = Source(given, options.plain())
+        if re.match(_OUR_HEADER, ",".join(source.names)):
+            return source
+    return None
 
 
 def _for_grid(options: ReadOptions, grid: Grid | None) -> ReadOptions:
@@ -155,7 +165,7 @@ def _other_kind(source: Source, challenge: bool) -> InputError:
     own, other = kinds if challenge else kinds[::-1]
     return InputError(
         f"{source} should have {other}, like the data that it goes with, and not {own}. "
-        f"Its columns: {', '.join(source.names[:20])}."
+        f"Its columns: {listed(source.names)}."
     )
 
 

@@ -2,9 +2,11 @@
 
 import gzip
 import json
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -37,6 +39,18 @@ def check_output(path: PathLike | Location, has_degrees: bool = True) -> None:
             f"{location}: GeoJSON needs latitude and longitude, and this data has only grid "
             "cells. Use .csv or .parquet."
         )
+    check_writable(location.sibling(""))
+
+
+def check_writable(folder: Location) -> None:
+    """Refuse a local folder that can be neither written in nor made."""
+    if folder.is_local:
+        path = Path(folder.path)
+        nearest = next(place for place in (path, *path.parents) if os.path.exists(place))
+        if not nearest.is_dir():
+            raise InputError(f"cannot write there: {nearest} is not a folder.")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise InputError(f"cannot write in {nearest}: no permission.")
 
 
 def write_tables(tables: Iterable[pa.Table], path: PathLike | Location) -> int:

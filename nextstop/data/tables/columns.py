@@ -112,7 +112,7 @@ def is_number(kind: pa.DataType) -> bool:
 
 def without_missing(text: pa.Array) -> pa.Array:
     """The text without spaces around it, and null where it is empty or says NA or the like."""
-    text = pc.utf8_trim_whitespace(text)
+    text = pc.ascii_trim_whitespace(text)
     missing = is_true(pc.less_equal(pc.binary_length(text), 4)).copy()
     missing[missing] = matches(text.filter(missing), MISSING_WORDS)
     return pc.if_else(missing, None, text) if missing.any() else text
@@ -123,7 +123,8 @@ def matches(text: pa.Array, pattern: str) -> Bools:
 
 
 def is_true(flags: pa.Array) -> Bools:
-    found: Bools = flags.fill_null(False).to_numpy(zero_copy_only=False)
+    known = flags.fill_null(False) if flags.null_count else flags
+    found: Bools = known.to_numpy(zero_copy_only=False)
     return found
 
 
@@ -140,6 +141,10 @@ def shown(value: object) -> str:
         return "empty"
     text = repr(value.strip()) if isinstance(value, str) else str(value)
     return text if len(text) <= 60 else text[:57] + "..."
+
+
+def counted(count: SupportsIndex, noun: str) -> str:
+    return f"{int(count):,} {noun}{'' if int(count) == 1 else 's'}"
 
 
 def listed(names: Sequence[object], most: int = 20) -> str:

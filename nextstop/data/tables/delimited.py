@@ -15,7 +15,7 @@ from pyarrow import csv as arrow_csv
 from nextstop.data.limits import MOST_LINE_BYTES
 from nextstop.data.storage import Location
 from nextstop.data.tables.columns import shown
-from nextstop.data.tables.header import HEAD_LINES, Layout, find_layout
+from nextstop.data.tables.header import HEAD_LINES, Layout, find_layout, row_above
 from nextstop.data.tables.parts import Part, Wanted, open_stream
 from nextstop.errors import InputError
 
@@ -30,7 +30,7 @@ class DelimitedFile(Part):
     def __init__(self, location: Location, encoding: str, layout: Layout | Collection[str]) -> None:
         """`layout` is given, or found from the folded names of the columns that may be there."""
         self.location, self.label, self.encoding = location, str(location), encoding
-        self.layout = layout if isinstance(layout, Layout) else find_layout(self._head(), layout)
+        self.layout = layout if isinstance(layout, Layout) else self._find_layout(layout)
         self.names = self.layout.names
         self._regular_rows = 0
         self._regular = True
@@ -133,13 +133,19 @@ class DelimitedFile(Part):
             )
             raise self._not_text(self.where(first_row + row)) from error
 
-    def _head(self) -> list[str]:
+    def _find_layout(self, known: Collection[str]) -> Layout:
         head = list(islice(self._lines(), HEAD_LINES))
         if not "".join(head).strip():
             raise InputError(f"{self.label} is empty.")
         if "\0" in "".join(head):
             raise self._not_text(self.label)
-        return head
+        layout = find_layout(head, known)
+        if line := row_above(head, layout):
+            raise InputError(
+                f"{self.label}, line {line}: numbers above the table, whose rows start on line "
+                f"{layout.lines_above + 1}. Put the header first, and fill every row."
+            )
+        return layout
 
     def _refuse_malformed(self) -> bool:
         """Raise for a row that is too long, ragged or badly quoted. Returns if there are rows."""

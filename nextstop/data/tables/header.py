@@ -52,6 +52,16 @@ def find_layout(lines: Sequence[str], known: Collection[str]) -> Layout:
     return Layout(mark, names, line + 1, below)
 
 
+def row_above(lines: Sequence[str], layout: Layout) -> int | None:
+    """The first line above the table, if any, that looks like data and not like a title."""
+    for number, line in enumerate(lines[: layout.lines_above], 1):
+        fields = _split(line, layout.delimiter)
+        numbers = sum(map(_is_number, fields))
+        if numbers >= 2 and len(fields) in (numbers, len(layout.names)):
+            return number
+    return None
+
+
 def _split(line: str, delimiter: str) -> list[str]:
     try:
         fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))

@@ -51,7 +51,7 @@ class Ids(Column):
 
     def convert(self, *values: pa.Array) -> tuple[pa.Array, Int32s]:
         (given,) = values
-        if given.type.num_fields:
+        if given.type.num_fields or given.type in (pa.binary(), pa.float16()):
             raise BadValue(0, f"{self.name} holds {given.type}, and ids are numbers or text.")
         # Rows mostly come user by user, and comparing neighbours is cheaper than hashing.
         changes = pc.not_equal(given[1:], given[:-1]).fill_null(True)

@@ -85,7 +85,7 @@ class MemoryTable(Part):
     label = "the table"
 
     def __init__(self, table: Any) -> None:
-        self.from_pandas = hasattr(table, "reset_index")
+        self.from_pandas = hasattr(table, "set_index")
         if self.from_pandas:
             named = [name for name in table.index.names if name and name not in table.columns]
             self.table = (table.reset_index(named) if named else table).rename(columns=str)

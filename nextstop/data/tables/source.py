@@ -55,6 +55,13 @@ class Source:
         self, given: Given, options: ReadOptions = DEFAULT_OPTIONS, roles: Roles = ROLES
     ) -> None:
         self.options, self.roles = options, roles
+        self._aliases = {folded(name) for role in roles for name in (role, *roles[role])}
+        for role in options.columns:
+            if folded(role) not in self._aliases:
+                raise InputError(
+                    f"--columns names a column for {role}, which is none of {listed([*roles])}. "
+                    "Write ROLE=NAME, with your column's name after the sign."
+                )
         if is_path(given):
             location = Location.of(given)
             self._label = str(location)
@@ -73,7 +80,7 @@ class Source:
         """What `--columns` says of a role, which it may call by any of its usual names."""
         if role in self.options.columns:
             return self.options.columns[role]
-        aliases = {folded(alias) for alias in self.roles.get(role, ())} - set(self.roles)
+        aliases = {folded(alias) for alias in self.roles.get(role, ())} - {"date"}
         return next((v for k, v in self.options.columns.items() if folded(k) in aliases), None)
 
     def find(self, role: str) -> str | None:
@@ -160,8 +167,7 @@ class Source:
             return GeoJsonFile(file)
         if extension == "plt":
             return GeolifeFile(file)
-        names = [alias for aliases in self.roles.values() for alias in aliases]
-        known = {folded(name) for name in [*names, *self.options.columns.values()] if name}
+        known = self._aliases | {folded(name) for name in self.options.columns.values() if name}
         return DelimitedFile(file, self.options.encoding, known)
 
     def _blocks(self, wanted: Wanted) -> Iterator[pa.Table]:

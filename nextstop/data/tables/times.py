@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
-from nextstop.arrays import Bools, Float64s
+from nextstop.arrays import Float64s
 from nextstop.data.options import ReadOptions
 from nextstop.data.tables.columns import (
     BadValue,
@@ -76,8 +76,8 @@ class Times(Column):
         if given.null_count == len(given):
             return _Block(np.full(len(given), np.nan), np.nan, example)
         if pa.types.is_timestamp(given.type):
-            if given.type.tz is None:
-                return _Block(_seconds(given), np.nan, example)
+            if given.type.tz is None or self.options.timezone:
+                return _Block(_seconds(given), 0.0 if given.type.tz else np.nan, example)
             written = _seconds(pc.local_timestamp(given))
             return _Block(written, np.round(written - _seconds(given)), example)
         if is_number(given.type):
@@ -86,7 +86,7 @@ class Times(Column):
             refuse(is_true(given.is_valid()), given, self.name, _NOT_A_TIME)
         if matches(example, r"^-?\d+([.,]\d*)?(e\+?\d+)?$")[0]:
             return _Block(self._epoch(given), 0.0, example)
-        return _iso(given, example) or self._spelled(given, example)
+        return self._iso(given, example) or self._spelled(given, example)
 
     def combine(self, blocks: list[_Block], from_text: bool) -> Moments:
         self._settle_date_order(blocks)
@@ -114,6 +114,22 @@ class Times(Column):
             )
             refuse(odd, given, self.name, cause)
         return seconds
+
+    def _iso(self, text: pa.Array, example: pa.Array) -> _Block | None:
+        """The block, if Arrow's own parser takes it: ISO 8601, all with a zone or all without."""
+        to_the_minute = len("2024-01-31 08:30")
+        if pc.min(pc.binary_length(text)).as_py() < to_the_minute:
+            return None
+        for kind in (pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")):
+            with suppress(pa.ArrowInvalid):
+                example.cast(kind)  # a cast that fails is slow, so one row goes first
+                seconds = _seconds(text.cast(kind))
+                if kind.tz is None or self.options.timezone:
+                    return _Block(seconds, 0.0 if kind.tz else np.nan, example)
+                clock = pc.binary_slice(text.view(pa.binary()), 0, to_the_minute).view(pa.string())
+                offset = _seconds(clock.cast(pa.timestamp("s"))) - np.floor(seconds / 60) * 60
+                return _Block(seconds + offset, offset, example)
+        return None
 
     def _spelled(self, text: pa.Array, example: pa.Array) -> _Block:
         """Any spelling of a date, then a clock. Dates and zones repeat, and are parsed once."""
@@ -170,13 +186,13 @@ class Times(Column):
     def _refuse_utc(self, blocks: list[_Block]) -> None:
         """Without a zone, a written offset must be the local one. Zero is, only beside +-1 h."""
         offsets = np.concatenate([np.unique(block.offset) for block in blocks])
-        summer_time = set(np.abs(offsets[offsets != 0])) == {3600}
+        summer_time = set(np.abs(offsets[np.abs(offsets) > 0])) == {3600}
         if not (offsets == 0).any() or summer_time:
             return
         row = 0
         for block in blocks:
             if (utc := np.atleast_1d(block.offset == 0)).any():
-                value = f" ({shown(block.example[0].as_py())})" if utc[0] else ""
+                value = f" ({shown(block.example.cast(pa.string())[0].as_py())})" if utc[0] else ""
                 raise BadValue(
                     row + utc.argmax(),
                     f"{self.name} is in UTC{value}, and daily habits follow the local clock. "
@@ -189,29 +205,13 @@ def _with_date(clock: pa.Array, day: pa.Array) -> pa.Array:
     """`clock`, with the day put in front of the values that have none."""
     if pa.types.is_timestamp(day.type):
         day = day.cast(pa.date32())
-    if not (pa.types.is_string(clock.type) or pa.types.is_time(clock.type)):
+    has_clock = pa.types.is_string(clock.type) or pa.types.is_time(clock.type)
+    if not has_clock or day.type.num_fields or pa.types.is_binary(day.type):
         return clock
     clock, day = (without_missing(column.cast(pa.string())) for column in (clock, day))
     return pc.if_else(
         matches(clock, r"^\d\d?:\d\d"), pc.binary_join_element_wise(day, clock, " "), clock
     )
-
-
-def _iso(text: pa.Array, example: pa.Array) -> _Block | None:
-    """The block, if Arrow's own parser takes it: ISO 8601, all with a zone or all without."""
-    to_the_minute = len("2024-01-31 08:30")
-    if pc.min(pc.binary_length(text)).as_py() < to_the_minute:
-        return None
-    for kind in (pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")):
-        with suppress(pa.ArrowInvalid):
-            example.cast(kind)  # a cast that fails is slow, so one row goes first
-            seconds = _seconds(text.cast(kind))
-            if kind.tz is None:
-                return _Block(seconds, np.nan, example)
-            minutes = pc.binary_slice(text.cast(pa.binary()), 0, to_the_minute).cast(pa.string())
-            offset = _seconds(minutes.cast(pa.timestamp("s"))) - np.floor(seconds / 60) * 60
-            return _Block(seconds + offset, offset, example)
-    return None
 
 
 def _days(spelling: str) -> tuple[float, float]:
@@ -251,10 +251,8 @@ def _offset(zone: str) -> float:
 
 
 def _seconds(timestamps: pa.Array) -> Float64s:
-    per_second = 1000 ** ["s", "ms", "us", "ns"].index(timestamps.type.unit)
-    whole, rest = np.divmod(timestamps.cast(pa.int64()).fill_null(0).to_numpy(), per_second)
-    seconds: Float64s = whole + rest / per_second
-    seconds[is_true(timestamps.is_null())] = np.nan
+    per_second = 1000.0 ** ["s", "ms", "us", "ns"].index(timestamps.type.unit)
+    seconds: Float64s = timestamps.cast(pa.int64()).to_numpy(zero_copy_only=False) / per_second
     return seconds
 
 
@@ -262,20 +260,21 @@ def _on_local_clock(
     written: Float64s, offset: Float64s | float, zone: str | None
 ) -> tuple[Float64s, Float64s]:
     """The instant and the local clock. A time without an offset is on that clock already."""
-    wall: Bools = np.broadcast_to(np.isnan(offset), written.shape)
-    instant = written - np.nan_to_num(offset)
+    wall = np.isnan(offset)
     if zone is None:
-        return instant, written
-    local = written.copy()
-    local[~wall] = instant[~wall] + _zone_offsets(instant[~wall], zone, wall=False)
-    instant[wall] -= _zone_offsets(written[wall], zone, wall=True)
-    return instant, local
+        return written - np.nan_to_num(offset), written
+    if wall.all():
+        return written - _zone_offsets(written, zone, wall=True), written
+    if wall.any():
+        offset = np.where(wall, _zone_offsets(written, zone, wall=True), offset)
+    instant = written - offset
+    return instant, np.where(wall, written, instant + _zone_offsets(instant, zone, wall=False))
 
 
 def _zone_offsets(seconds: Float64s, zone: str, wall: bool) -> Float64s:
     """How far `zone` is ahead of UTC at these times, which are on its clock or on UTC's."""
     # Clocks change on quarter hours, so one look-up serves every time in the same quarter.
-    quarters = np.clip(np.nan_to_num(seconds), -1e10, 1e10) // 900
+    quarters = np.floor(np.fmin(np.fmax(seconds, -1e10), 1e10) / 900)
     coded = pa.array(quarters.astype(np.int64) * 900).dictionary_encode()
     starts = coded.dictionary.cast(pa.timestamp("s", None if wall else zone))
     if wall:
