@@ -1,22 +1,27 @@
 """Read data once, and store it in the form that every command reads fastest."""
 
 from collections.abc import Sequence
+from typing import Unpack
 
-from nextstop.data.options import DEFAULT_OPTIONS, ReadOptions
+from nextstop.data.options import ReadKeywords, ReadOptions
 from nextstop.data.prepared import check_prepared_output, write_prepared
 from nextstop.data.reading import city_names, read_records
 from nextstop.data.storage import Location, PathLike
 from nextstop.data.tables import Given
+from nextstop.pipelines import questions
 
 
 def prepare(
-    inputs: Sequence[Given], out: PathLike | Location, options: ReadOptions = DEFAULT_OPTIONS
-) -> list[Location]:
-    """The folders written: `out` for one input, and one inside it for each of several cities."""
-    root = Location.of(out)
+    data: Given | Sequence[Given], out: PathLike, **reading: Unpack[ReadKeywords]
+) -> list[str]:
+    """Check and grid `data`, and store it. What was kept, merged and dropped is logged.
+
+    Returns the folders written: `out` for one input, or one inside it for each of several cities.
+    """
+    inputs, options, root = questions.listed(data), ReadOptions.parse(reading), Location.of(out)
     folders = [root] if len(inputs) == 1 else [root / name for name in city_names(inputs)]
     for folder in folders:
         check_prepared_output(folder)
     for given, folder in zip(inputs, folders, strict=True):
         write_prepared(read_records(given, options), folder)
-    return folders
+    return list(map(str, folders))

@@ -1,11 +1,13 @@
 """The flags that say how to read a table, which every command that reads one shares."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Annotated, Any
 
 import typer
+
+Command = Callable[..., None]
 
 # fmt: off
 _FLAGS = {
@@ -22,25 +24,34 @@ _FLAGS = {
 # fmt: on
 
 
-def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command these flags in place of its parameter `reading: ReadOptions`."""
+def with_flags(flags: Mapping[str, tuple[str, str]], panel: str) -> Callable[[Command], Command]:
+    """A decorator that gives a command these flags, each a metavar and its help.
 
-    @wraps(command)
-    def run(**arguments: Any) -> None:
-        reading = {name: arguments.pop(name) for name in _FLAGS}
-        command(**arguments, reading=reading)
+    Those that the user gives reach it as the dictionary `reading`. Such decorators stack.
+    """
 
-    own = inspect.signature(command).parameters.values()
-    parameters = [p for p in own if p.name != "reading"] + list(map(_parameter, _FLAGS))
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(reading: Mapping[str, str] | None = None, **arguments: Any) -> None:
+            given = {name: value for name in flags if (value := arguments.pop(name)) is not None}
+            command(**arguments, reading={**(reading or {}), **given})
+
+        own = inspect.signature(command).parameters.values()
+        parameters = [parameter for parameter in own if parameter.name != "reading"]
+        parameters += [_parameter(name, *flags[name], panel) for name in flags]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
 
 
-def _parameter(name: str) -> inspect.Parameter:
-    metavar, text = _FLAGS[name]
+def _parameter(name: str, metavar: str, text: str, panel: str) -> inspect.Parameter:
     flag = f"--{name.replace('_', '-')}"
-    option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Reading")
+    option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel)
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, option]
     )
+
+
+with_read_options = with_flags(_FLAGS, "Reading")

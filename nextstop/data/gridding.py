@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from nextstop.arrays import Bools, Float32s, offsets_of
+from nextstop.arrays import Float32s, offsets_of
 from nextstop.data.dwell import longest_stays
 from nextstop.data.grid import Grid
 from nextstop.data.limits import MOST_CELLS, MOST_DAYS
 from nextstop.data.options import ReadOptions
 from nextstop.data.points import Points
 from nextstop.data.projection import cells_of, fitted, lattice_at, on_grid
+from nextstop.data.sieve import LAST_DAY, Sieve
 from nextstop.data.tables.columns import counted, joined, listed
 from nextstop.data.tables.parts import BLOCK_ROWS
 from nextstop.data.tables.times import DAY_SECONDS, EPOCH
@@ -22,48 +23,8 @@ from nextstop.errors import InputError
 
 log = logging.getLogger("nextstop")
 
-STRAY_GAP_DAYS = 366
-STRAY_SHARE = 0.01
-STRAY_POINTS = 3
-"""Points over a year from the rest are strays if they are this few, or under that share."""
 MOST_FAR_SHARE = 1 / 3
 """With more of the points off the largest grid, they are not outliers but a second region."""
-_LAST_DAY = 200 * 365
-"""Times are counted by day from 1970 to this day. Those outside go to the nearer end."""
-
-
-class _Sieve:
-    """Which of a table's points are kept, and why the others are not."""
-
-    def __init__(self, points: Points) -> None:
-        self.points = points
-        self.keep = np.ones(len(points.lat), np.bool_)
-        self.dropped: list[str] = []
-        self.drop(np.isnan(points.time.local), "without a time")
-        timed = self.users()
-        self.drop(np.isnan(points.lat), "with no, impossible or 0,0 coordinates")
-        self.never_placed = timed & ~self.users()
-        self.drop(~points.usable, "outside --area")
-
-    def drop(self, bad: Bools, reason: str) -> None:
-        rows = bad & self.keep
-        if count := np.count_nonzero(rows):
-            first = self.points.where(int(rows.argmax()))
-            self.dropped.append(f"{counted(count, 'point')} {reason} (first at {first})")
-            self.keep &= ~bad
-            if not self.keep.any():
-                dropped = "; ".join(self.dropped)
-                raise InputError(f"{self.points.label}: no point is left. Dropped {dropped}.")
-
-    def kept_rows(self) -> Bools | slice:
-        """An index of the points left, which copies nothing if that is all of them."""
-        return self.keep if self.dropped else slice(None)
-
-    def users(self) -> Bools:
-        """Whether each user has a point left."""
-        found = np.zeros(len(self.points.users.values), np.bool_)
-        found[self.points.users.codes[self.kept_rows()]] = True
-        return found
 
 
 def put_on_grid(
@@ -74,37 +35,22 @@ def put_on_grid(
     That is `grid` if given, and otherwise one fitted to the points. `widen` keeps the cells and
     slots of `grid`, and fits its extent and first date to the points.
     """
-    sieves = [_Sieve(points) for points in tables]
+    sieves = [Sieve(points) for points in tables]
     fit = grid is None or widen
     if fit:
         for sieve in sieves:
-            sieve.drop(_stray_times(sieve), "with a stray time, over a year from the rest")
+            sieve.drop_stray_times()
     grid, cells = _place(sieves, options, grid, fit)
     if fit:
         grid = grid.model_copy(update={"first_date": _first_date(sieves)})
     return [_records(sieve, grid, x, y) for sieve, (x, y) in zip(sieves, cells, strict=True)]
 
 
-def _stray_times(sieve: _Sieve) -> Bools:
-    """The points of small clusters of days before or after all the others."""
-    day = sieve.points.time.local / DAY_SECONDS
-    day = np.fmin(np.fmax(day, 0, out=day), _LAST_DAY, out=day).astype(np.int32)
-    counts = np.bincount(day[sieve.kept_rows()])
-    days = np.flatnonzero(counts)
-    clusters = np.split(days, np.flatnonzero(np.diff(days) > STRAY_GAP_DAYS) + 1)
-    sizes = np.array([counts[cluster].sum() for cluster in clusters])
-    unset_clock = np.array([cluster[-1] < 365 for cluster in clusters])
-    real = (sizes > max(STRAY_POINTS, STRAY_SHARE * sizes.sum())) & ~unset_clock
-    kept = np.flatnonzero(real) if real.any() else [np.argmax(sizes * ~unset_clock)]
-    stray: Bools = (day < clusters[kept[0]][0]) | (day > clusters[kept[-1]][-1])
-    return stray
-
-
-def _first_date(sieves: Sequence[_Sieve]) -> date:
+def _first_date(sieves: Sequence[Sieve]) -> date:
     times = [(sieve.points.time.local, sieve.keep) for sieve in sieves]
     first = int(min(local.min(where=keep, initial=np.inf) for local, keep in times) // DAY_SECONDS)
     last = int(max(local.max(where=keep, initial=-np.inf) for local, keep in times) // DAY_SECONDS)
-    if last - first >= MOST_DAYS or abs(first) > _LAST_DAY:
+    if last - first >= MOST_DAYS or abs(first) > LAST_DAY:
         raise InputError(
             f"{sieves[-1].points.label}: the times run from {np.datetime64(first, 'D')} to "
             f"{np.datetime64(last, 'D')}. The limit is {MOST_DAYS:,} days, within 200 years of "
@@ -114,7 +60,7 @@ def _first_date(sieves: Sequence[_Sieve]) -> date:
 
 
 def _place(
-    sieves: Sequence[_Sieve], options: ReadOptions, grid: Grid | None, fit: bool
+    sieves: Sequence[Sieve], options: ReadOptions, grid: Grid | None, fit: bool
 ) -> tuple[Grid, list[tuple[Float32s, Float32s]]]:
     """The grid and each table's cells on it. Points off it are dropped."""
     in_cells = options.coordinates == "cells"
@@ -152,7 +98,7 @@ def _place(
     return grid, cells
 
 
-def _cells(sieve: _Sieve, grid: Grid) -> Iterator[Float32s]:
+def _cells(sieve: Sieve, grid: Grid) -> Iterator[Float32s]:
     """Blocks of the points' x and y, which are NaN for those dropped. Shape (2, n_points)."""
     for start in range(0, len(sieve.keep), BLOCK_ROWS):
         rows = slice(start, start + BLOCK_ROWS)
@@ -162,7 +108,7 @@ def _cells(sieve: _Sieve, grid: Grid) -> Iterator[Float32s]:
         yield cells
 
 
-def _records(sieve: _Sieve, grid: Grid, x: Float32s, y: Float32s) -> Records:
+def _records(sieve: Sieve, grid: Grid, x: Float32s, y: Float32s) -> Records:
     points, slot_seconds = sieve.points, DAY_SECONDS // grid.slots_per_day
     assert grid.first_date is not None
     elapsed = points.time.local - (grid.first_date - EPOCH).days * DAY_SECONDS
@@ -184,7 +130,7 @@ def _records(sieve: _Sieve, grid: Grid, x: Float32s, y: Float32s) -> Records:
     return records
 
 
-def _report(sieve: _Sieve, records: Records, left_out: list[Any]) -> None:
+def _report(sieve: Sieve, records: Records, left_out: list[Any]) -> None:
     source, grid, kept = sieve.points.label, records.grid, np.count_nonzero(sieve.keep)
     assert grid.first_date is not None
     first, last = (
@@ -196,8 +142,7 @@ def _report(sieve: _Sieve, records: Records, left_out: list[Any]) -> None:
         f"from {first} to {last}, on {grid.width} x {grid.height} cells "
         f"of {grid.cell_meters:g} m."
     )
-    for reason in sieve.dropped:
-        log.info("%s: dropped %s.", source, reason)
+    sieve.log_dropped()
     if left_out:
         log.info(
             f"{source}: left out {counted(len(left_out), 'user')} with no point kept: "

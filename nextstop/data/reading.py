@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 import pyarrow as pa
 from pyarrow import compute as pc
@@ -80,18 +81,21 @@ def read_pair(
 
 
 def city_names(inputs: Sequence[Given]) -> list[str]:
-    """A name for each input's results: its file's, without extensions, or its number."""
-    names = [
-        re.sub(_EXTENSIONS, "", Location.of(given).name) if is_path(given) else f"city-{number}"
+    """A name for each input's results: its file's, its folder's if those clash, or its number."""
+    paths = [
+        PurePosixPath(Location.of(given).path if is_path(given) else f"city-{number}")
         for number, given in enumerate(inputs, 1)
     ]
-    for name, count in Counter(map(str.casefold, names)).items():
-        if count > 1:
-            raise InputError(
-                f"{count} inputs are called {name}, and each city's results go under its name. "
-                "Rename one, or if they are parts of one city, give the folder that holds them."
-            )
-    return names
+    files = [re.sub(_EXTENSIONS, "", path.name) for path in paths]
+    folders = [path.parent.name or path.name for path in paths]
+    for names in (files, folders, list(map("{}-{}".format, folders, files))):
+        name, count = Counter(map(str.casefold, names)).most_common(1)[0]
+        if count == 1:
+            return names
+    raise InputError(
+        f"{count} inputs would be called {name}, and each city's results go under its name. "
+        "Rename one, or if they are parts of one city, give the folder that holds them."
+    )
 
 
 def _read(

@@ -223,5 +223,7 @@ def test_a_pair_shares_one_type_of_id(tmp_path):
 
 def test_cities_are_named_after_their_files():
     assert city_names(["a/city.B.csv.gz", "b/c/", pa.table({})]) == ["city.B", "c", "city-3"]
-    with pytest.raises(InputError, match="2 inputs are called x"):
-        city_names(["a/x.csv", "b/x.parquet"])
+    assert city_names(["a/data.csv.gz", "b/data.csv.gz"]) == ["a", "b"]
+    assert city_names(["a/x.csv", "a/y.csv", "b/x.csv"]) == ["a-x", "a-y", "b-x"]
+    with pytest.raises(InputError, match="2 inputs would be called a-x"):
+        city_names(["a/x.csv", "a/x.parquet"])

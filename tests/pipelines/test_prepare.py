@@ -37,7 +37,7 @@ def masked_city():
 
 def test_shards_hold_whole_users_and_read_back_exactly(tmp_path, monkeypatch, masked_city):
     monkeypatch.setattr(prepared, "SHARD_ROWS", 200)
-    prepare([forecast_table(masked_city)], tmp_path)
+    prepare(forecast_table(masked_city), tmp_path)
     shards = [pd.read_parquet(shard) for shard in sorted(tmp_path.glob("*.parquet"))]
     assert len(shards) > 2
     assert pd.concat(shards).uid.tolist() == masked_city.ids.to_pylist()
@@ -55,25 +55,25 @@ def test_several_cities_get_a_folder_each(tmp_path, masked_city):
 
 
 def test_prepared_gps_data_pairs_with_points_beyond_its_grid(tmp_path):
-    prepare([GPS], tmp_path)
+    prepare(GPS, tmp_path)
     predicted, truth = read_pair(GPS.assign(lng=8.6), tmp_path)
     assert predicted.grid == truth.grid
     assert forecast_table(truth) == forecast_table(read_records(GPS))
 
 
 def test_earlier_data_stays_whole_until_the_new_is(tmp_path, monkeypatch, masked_city):
-    prepare([GPS], tmp_path)
+    prepare(GPS, tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr(Document, "write", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
-            prepare([forecast_table(masked_city)], tmp_path)
+            prepare(forecast_table(masked_city), tmp_path)
     assert_same(read_records(tmp_path), read_records(GPS))
-    prepare([forecast_table(masked_city)], tmp_path)
+    prepare(forecast_table(masked_city), tmp_path)
     assert len(list(tmp_path.iterdir())) == 2
 
 
 def test_a_changed_or_unfinished_folder_is_refused(tmp_path):
-    prepare([GPS], tmp_path)
+    prepare(GPS, tmp_path)
     (shard,) = tmp_path.glob("*.parquet")
     shard.write_bytes(shard.read_bytes()[:-1])
     with pytest.raises(InputError, match="has changed since it was written"):
@@ -85,7 +85,7 @@ def test_a_changed_or_unfinished_folder_is_refused(tmp_path):
 
 def test_options_cannot_silently_differ_from_those_prepared_with(tmp_path):
     options = ReadOptions(timezone="Europe/Zurich", cell_meters=250)
-    prepare([GPS], tmp_path, options)
+    prepare(GPS, tmp_path, timezone="Europe/Zurich", cell_meters=250)
     assert read_records(tmp_path, options).grid == read_records(tmp_path).grid
     with pytest.raises(InputError, match="--slot-minutes cannot change it"):
         read_records(tmp_path, ReadOptions(slot_minutes=60))
