@@ -79,9 +79,8 @@ def print_scores(title: str, scores: Mapping[str, TripScores]) -> None:
         rows[f"{first_name} less {name}"] = [first.by_user(m) - found.by_user(m) for m in TITLES]
     for name, measures in rows.items():
         estimates = (measure.estimate() for measure in measures)
-        print(
-            f"| {name} | {' | '.join(f'{e.value:.3f} ±{e.high - e.value:.3f}' for e in estimates)} |"
-        )
+        cells = (f"{value:.3f} ±{high - value:.3f}" for value, _, high in estimates)
+        print(f"| {name} | {' | '.join(cells)} |")
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ from nextstop.errors import InputError, NextstopError
 if TYPE_CHECKING:
     from nextstop.pipelines.backtest import backtest
     from nextstop.pipelines.demo import demo
+    from nextstop.pipelines.destinations import destinations
     from nextstop.pipelines.evaluate import evaluate
     from nextstop.pipelines.explain import explain
     from nextstop.pipelines.predict import predict
@@ -23,6 +24,7 @@ __all__ = [
     "NextstopError",
     "backtest",
     "demo",
+    "destinations",
     "evaluate",
     "explain",
     "predict",

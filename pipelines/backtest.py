@@ -3,14 +3,15 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, Unpack, get_args
+from typing import Any, Literal, Unpack, get_args
 
 from nextstop.actors.forecasting import ScoreJob
-from nextstop.data.options import ReadKeywords, ReadOptions
+from nextstop.data.options import ReadOptions
 from nextstop.data.reading import read_records
 from nextstop.data.tables import Given
 from nextstop.data.tasks import Protocol, Task, hold_out
 from nextstop.data.trajectories import Trajectories
+from nextstop.data.trips.options import TripKeywords, TripOptions
 from nextstop.errors import InputError
 from nextstop.metrics.scores import Edition, Scores, check_edition, titles
 from nextstop.models import registry
@@ -22,6 +23,7 @@ from nextstop.pipelines.cluster import Compute
 from nextstop.pipelines.comparison import Comparison
 from nextstop.pipelines.shards import Workers, workers_for
 from nextstop.pipelines.train import fit
+from nextstop.pipelines.trip_scoring import backtest_destinations, names_destination_model
 
 log = logging.getLogger("nextstop")
 
@@ -44,26 +46,39 @@ def backtest(
     models: Sequence[ModelChoice] = (),
     settings: Mapping[str, Any] | None = None,
     days: int | None = None,
-    protocol: Protocol | None = None,
+    protocol: Protocol | Literal["destinations"] | None = None,
     users: int | None = None,
+    prefix_share: float | None = None,
+    missing_rate: float | None = None,
     objective: Objective | None = None,
     edition: Edition = 2025,
     seed: int = 0,
     workers: int | None = None,
     address: str | None = None,
     gpu: bool = False,
-    **reading: Unpack[ReadKeywords],
+    **reading: Unpack[TripKeywords],
 ) -> Comparison:
     """Score `models` on the last `days` days of at most `users` users in each city.
 
     The protocol is `masked` for data with masked rows, and otherwise `forecast`. A model given by
     name is fitted on what the protocol leaves in view. Each of `settings` goes to the models
     that have it.
+
+    Destination models follow the protocol `destinations`: the last fifth of each user's trips are
+    cut to `prefix_share` of their points, or at random, and lose points at `missing_rate`.
     """
     check_edition(edition)
-    if protocol not in (None, *get_args(Protocol)):
-        raise InputError(unknown_name("protocol", str(protocol), get_args(Protocol)))
-    compute = Compute(workers, address, gpu)
+    if protocol not in (None, *(known := (*get_args(Protocol), "destinations"))):
+        raise InputError(unknown_name("protocol", str(protocol), known))
+    compute, options = Compute(workers, address, gpu), TripOptions.parse(reading)
+    cuts_trips = (prefix_share, missing_rate) != (None, None)
+    if protocol == "destinations" or cuts_trips or names_destination_model(models, settings):
+        other_protocol = None if protocol == "destinations" else protocol
+        given = {"days": days, "objective": objective, "protocol": other_protocol}
+        for flag in (name for name, value in given.items() if value is not None):
+            raise InputError(f"--{flag} is for forecasts, not destinations. Leave it out.")
+        cut = prefix_share, missing_rate or 0.0, users
+        return backtest_destinations(data, models, settings, cut, seed, compute, options)
     if protocol == "next-step":
         # Copying the last record scores so well one step ahead that no table may lack it.
         models = [*(models or ("slot-mode", "bigram")), COPY_BASELINE]
@@ -71,7 +86,7 @@ def backtest(
     contenders = {
         label: _forecaster(model, protocol == "next-step") for label, (model, _) in chosen.items()
     }
-    protocol, splits = read_splits(data, ReadOptions.parse(reading), days, protocol, users, seed)
+    protocol, splits = read_splits(data, options.for_forecasts(), days, protocol, users, seed)
     tasks = [task for task, _ in splits]
     request = questions.request_for(
         next(iter(contenders.values())), protocol == "masked", objective

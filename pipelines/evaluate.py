@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
-from nextstop.data.options import ReadKeywords, ReadOptions
+from nextstop.data.options import DEFAULT_OPTIONS, ReadOptions
 from nextstop.data.reading import read_pair
 from nextstop.data.storage import Location
 from nextstop.data.tables import Given, is_path
 from nextstop.data.terms import local_times, time_columns
 from nextstop.data.trajectories import Records, Slots, Trajectories
+from nextstop.data.trips.options import TripKeywords, TripOptions
 from nextstop.errors import InputError
 from nextstop.metrics.intervals import Estimate
 from nextstop.metrics.plausibility import plausibility
@@ -20,6 +21,7 @@ from nextstop.metrics.scores import Edition, Scores, check_edition, score, title
 from nextstop.pipelines.comparison import as_dicts
 from nextstop.pipelines.manifest import Manifest, manifest_of
 from nextstop.pipelines.questions import naming
+from nextstop.pipelines.trip_scoring import TripEvaluation, evaluate_destinations, is_ranked
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,14 +76,27 @@ class Evaluation:
 
 
 def evaluate(
-    predictions: Given, truth: Given, *, edition: Edition = 2025, **reading: Unpack[ReadKeywords]
+    predictions: Given, truth: Given, *, edition: Edition = 2025, **reading: Unpack[TripKeywords]
+) -> Evaluation | TripEvaluation:
+    """Score a forecast, or ranked destinations, against the truth."""
+    options = TripOptions.parse(reading)
+    if is_ranked(predictions, options):
+        return evaluate_destinations(predictions, truth, options)
+    return evaluate_forecast(predictions, truth, edition, options.for_forecasts())
+
+
+def evaluate_forecast(
+    predictions: Given,
+    truth: Given,
+    edition: Edition = 2025,
+    options: ReadOptions = DEFAULT_OPTIONS,
 ) -> Evaluation:
     """Score the slots that `truth` has on the days from the first predicted to the last.
 
     Plausibility is measured against the truth's earlier days, if it has any.
     """
     check_edition(edition)
-    options, grid = ReadOptions.parse(reading), None
+    grid = None
     if is_path(predictions) and manifest_of(output := Location.of(predictions)).is_file():
         manifest = Manifest.beside(output)
         grid = manifest.grid if manifest.output_sha256 == output.sha256() else None

@@ -3,8 +3,8 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Unpack
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,19 +15,20 @@ from nextstop.data.storage import Location
 from nextstop.data.tables import Given, Source, is_path
 from nextstop.data.trips.answer_tables import in_cells, read_ranked, read_truth
 from nextstop.data.trips.holding_out import Exam, hold_out_trips
-from nextstop.data.trips.options import TRIP_ROLES, TripKeywords, TripOptions
+from nextstop.data.trips.options import TRIP_ROLES, TripOptions
 from nextstop.data.trips.places import find_ids
 from nextstop.data.trips.reading import read_trips
 from nextstop.errors import InputError
 from nextstop.metrics.destinations import DEPTHS, TITLES, TripScores, measure_answers
 from nextstop.metrics.intervals import Estimate
 from nextstop.models import registry
+from nextstop.models.base import MODEL_FILE, Model, SavedModel
 from nextstop.models.destination import DestinationModel
-from nextstop.pipelines.choosing import ModelChoice, choose_models
+from nextstop.pipelines.choosing import ModelChoice, choose_models, registered_name
 from nextstop.pipelines.cluster import Compute
 from nextstop.pipelines.comparison import Comparison, as_dicts
 from nextstop.pipelines.destinations import DEFAULT_MODEL, shards_of
-from nextstop.pipelines.questions import naming
+from nextstop.pipelines.questions import listed, naming
 from nextstop.pipelines.shards import Workers, workers_for
 from nextstop.pipelines.train import fit
 
@@ -84,19 +85,16 @@ class TripEvaluation:
         }
 
 
-def is_ranked(predictions: Given, reading: TripKeywords) -> bool:
+def is_ranked(predictions: Given, options: TripOptions) -> bool:
     """Whether a table holds ranked destinations, and not a forecast."""
     if is_path(predictions) and is_prepared(Location.of(predictions)):
         return False
-    source = Source(predictions, TripOptions.parse(reading).for_side_tables(), TRIP_ROLES)
+    source = Source(predictions, options.for_side_tables(), TRIP_ROLES)
     return bool(source.find("rank") and source.find("trip"))
 
 
-def evaluate_destinations(
-    predictions: Given, truth: Given, **reading: Unpack[TripKeywords]
-) -> TripEvaluation:
+def evaluate_destinations(predictions: Given, truth: Given, options: TripOptions) -> TripEvaluation:
     """Score each trip that both tables have. A predicted user must have all of theirs answered."""
-    options = TripOptions.parse(reading)
     (keys, ranked), actual = read_ranked(predictions, options), read_truth(truth, options)
     answer = find_ids(actual.keys.as_text(), keys.as_text())
     scored = np.flatnonzero(answer >= 0)
@@ -117,27 +115,36 @@ def evaluate_destinations(
     return TripEvaluation(scores, left_out, unscored, int(answers.rank.max()))
 
 
-def backtest_destinations(
-    data: Given,
-    *,
-    models: Sequence[ModelChoice] = (),
-    settings: Mapping[str, Any] | None = None,
-    prefix_share: float | None = None,
-    missing_rate: float = 0.0,
-    users: int | None = None,
-    seed: int = 0,
-    workers: int | None = None,
-    address: str | None = None,
-    gpu: bool = False,
-    **reading: Unpack[TripKeywords],
-) -> Comparison:
-    """Score `models` on prefixes of the last fifth of the trips of at most `users` users.
+def names_destination_model(
+    models: Sequence[ModelChoice], settings: Mapping[str, Any] | None
+) -> bool:
+    """Whether the first model asked for, by name, folder or in the settings, ranks destinations."""
+    choice = models[0] if models else (settings or {}).get("model")
+    if choice is None or isinstance(choice, Model):
+        return isinstance(choice, DestinationModel)
+    name = registered_name(choice)
+    if name is None and (saved := Location.of(choice) / MODEL_FILE).is_file():
+        name = SavedModel.read(saved).model
+    return name in registry.DESTINATION_MODELS
 
-    A prefix has `prefix_share` of its trip's points, or a random number. Then each point but the
-    origin is lost at `missing_rate`, as are the inner points of all other trips. A model given by
-    name is fitted on the earlier trips.
+
+def backtest_destinations(
+    data: Given | Sequence[Given],
+    models: Sequence[ModelChoice],
+    settings: Mapping[str, Any] | None,
+    cut: tuple[float | None, float, int | None],
+    seed: int,
+    compute: Compute,
+    options: TripOptions,
+) -> Comparison:
+    """Score `models` on prefixes of the last fifth of each user's trips.
+
+    `cut` is the prefix share, missing rate and number of users of `hold_out_trips`. A model given
+    by name is fitted on the earlier trips.
     """
-    options = TripOptions.parse(reading)
+    given, *more = listed(data)
+    if more:
+        raise InputError("destinations are tested on one table of trips. Give a file or folder.")
     chosen = choose_models(models, settings, seed, DEFAULT_MODELS, registry.DESTINATION_MODELS)
     contenders, layout = {}, None
     for label, (model, unfitted) in chosen.items():
@@ -150,17 +157,16 @@ def backtest_destinations(
             if layout and layout.cell_meters != model.layout.cell_meters:
                 raise InputError(f"{label} was fitted on other cells than the model before it.")
             layout = model.layout
-    exam = hold_out_trips(
-        read_trips(data, options, layout), prefix_share, missing_rate, users, seed
-    )
+    exam = hold_out_trips(read_trips(given, options, layout), *cut, seed)
     for model, unfitted in chosen.values():
         if unfitted:
-            fit(model, exam.training, Compute(workers, address, gpu and model.runs_on_gpu))
+            fit(model, exam.training, replace(compute, gpu=compute.gpu and model.runs_on_gpu))
     n_trips, n_users = exam.prefixes.n_trips, exam.prefixes.n_users
     seconds = n_trips * sum(model.seconds_per_prefix() for model in contenders.values())
-    with workers_for(Compute(workers, address, gpu), seconds) as pool:
+    with workers_for(compute, seconds) as pool:
         results = {label: sit_exam(model, exam, pool, label) for label, model in contenders.items()}
 
+    prefix_share, missing_rate, _ = cut
     length = f"{prefix_share:.0%} of its points" if prefix_share else "a random length"
     description = (
         f"Protocol destinations: the last fifth of the trips of {n_users:,} users, {n_trips:,} in "

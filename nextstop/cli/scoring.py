@@ -7,17 +7,19 @@ import typer
 import nextstop
 from nextstop.cli import options, printing
 from nextstop.cli.read_options import with_read_options
+from nextstop.cli.trip_options import with_trip_options
 from nextstop.errors import InputError
 
 if TYPE_CHECKING:
     from nextstop.data.options import ReadKeywords
+    from nextstop.data.trips.options import TripKeywords
 
 
-@with_read_options
+@with_trip_options
 def evaluate(
     predictions: Annotated[str, typer.Argument(help="Predicted cells, or ranked destinations.")],
     truth: Annotated[str, typer.Argument(help="What happened. It may hold more days and users.")],
-    reading: "ReadKeywords",
+    reading: "TripKeywords",
     edition: options.Edition = 2025,
     by: Annotated[
         Literal["user", "day"] | None, typer.Option(help="Add a row for each user or day.")
@@ -56,10 +58,10 @@ def validate(
     print(f"{submission} is valid.")
 
 
-@with_read_options
+@with_trip_options
 def backtest(
     data: options.Data,
-    reading: "ReadKeywords",
+    reading: "TripKeywords",
     model: Annotated[
         list[str] | None,
         typer.Option(
@@ -73,14 +75,23 @@ def backtest(
         typer.Option(metavar="N", help="Days to hide. Default: 15, or a quarter of short data."),
     ] = None,
     protocol: Annotated[
-        Literal["masked", "forecast", "next-step"] | None,
-        typer.Option(help="Default: masked for data with masked rows, else forecast."),
+        Literal["masked", "forecast", "next-step", "destinations"] | None,
+        typer.Option(
+            help="Default: destinations for its models, masked for masked rows, else forecast."
+        ),
     ] = None,
     users: Annotated[
         int | None,
         typer.Option(
             metavar="N", help="Users to score. Default: 3,000; under masked, half at most."
         ),
+    ] = None,
+    prefix_share: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Of a trip's points to show. Default: a random number."),
+    ] = None,
+    missing_rate: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Of trips' points to drop, such as 0.25.")
     ] = None,
     objective: options.Objective = None,
     edition: options.Edition = 2025,
@@ -92,7 +103,7 @@ def backtest(
     address: options.Address = None,
     gpu: options.Gpu = False,
 ) -> None:
-    """Hide the last days, predict them with several models, and compare."""
+    """Hide the last days or trips, predict them with several models, and compare."""
     comparison = nextstop.backtest(
         data,
         models=model or (),
@@ -100,6 +111,8 @@ def backtest(
         days=days,
         protocol=protocol,
         users=users,
+        prefix_share=prefix_share,
+        missing_rate=missing_rate,
         objective=objective,
         edition=edition,
         seed=seed,

@@ -6,13 +6,13 @@ import typer
 
 import nextstop
 from nextstop.cli import options
-from nextstop.cli.read_options import with_read_options
+from nextstop.cli.trip_options import with_trip_options
 
 if TYPE_CHECKING:
     from nextstop.data.trips.options import TripKeywords
 
 
-@with_read_options
+@with_trip_options
 def train(
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A forecaster or a destination model.")

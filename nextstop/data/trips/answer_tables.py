@@ -102,7 +102,8 @@ def read_truth(given: Given, options: TripOptions) -> Truth:
     lat, lng = _complete(
         source, found.get("position") or _at_stations(source, found["place"], options)
     )
-    keys = TripKeys(found["uid"].values, found["uid"].codes, _names(found["trip"]))
+    users, trips = found["uid"], found["trip"]
+    keys = TripKeys(users.values, users.codes, trips.values.take(trips.codes))
     text = keys.as_text()
     if (repeated := find_ids(text, text) != np.arange(len(text))).any():
         row = int(repeated.argmax())

@@ -42,7 +42,11 @@ def hold_out_trips(
     seed: int = 0,
     validating: bool = False,
 ) -> Exam:
-    """The test trips of `split_in_time`; or when `validating`, with those unseen, the ones before."""
+    """The test trips of `split_in_time`, or when `validating` its validation trips.
+
+    A prefix has `prefix_share` of its trip's points, or a random number. No test trip is anywhere
+    in a validation exam.
+    """
     if prefix_share is not None and not 0 < prefix_share < 1:
         raise InputError(f"--prefix-share is {prefix_share:g}. Give a share between 0 and 1.")
     if users is not None and users < 1:

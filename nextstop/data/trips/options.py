@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, TypedDict
+from typing import Any
 
 from pydantic import ValidationError
 
-from nextstop.data.options import DEFAULT_OPTIONS, ReadOptions
+from nextstop.data.options import DEFAULT_OPTIONS, ReadKeywords, ReadOptions
 from nextstop.data.tables import ROLES, Given
 from nextstop.data.tables.roles import Roles
 from nextstop.data.trips.trips import Layout
@@ -58,7 +58,7 @@ PLACE_ROLES: Roles = {
 # fmt: on
 
 
-class TripKeywords(TypedDict, total=False):
+class TripKeywords(ReadKeywords, total=False):
     """`TripOptions` and its `reading`, as the keywords of a public function."""
 
     places: Given | None
@@ -111,6 +111,14 @@ class TripOptions:
             fault = error.errors()[0]
             flag = str(fault["loc"][0]).replace("_", "-")
             raise InputError(f"--{flag} {fault['input']}: {fault['msg']}.") from error
+
+    def for_forecasts(self) -> ReadOptions:
+        """The options of a command that turns out to be about forecasts, and not trips."""
+        for field in fields(self)[1:]:
+            if getattr(self, field.name) is not None:
+                flag = field.name.replace("_", "-")
+                raise InputError(f"--{flag} is for trips and destination models, not forecasts.")
+        return self.reading
 
     def for_side_tables(self) -> ReadOptions:
         """For the tables of places, which may share the trips' encoding but not their columns."""

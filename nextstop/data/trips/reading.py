@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from nextstop.arrays import Bools, Int32s, Int64s, offsets_of, rows_of_groups
 from nextstop.data.challenge import is_challenge
-from nextstop.data.gridding import _Sieve as Sieve
 from nextstop.data.prepared import is_prepared
 from nextstop.data.reading import read_records
+from nextstop.data.sieve import Sieve
 from nextstop.data.storage import Location
 from nextstop.data.tables import Given, Source
 from nextstop.data.tables.columns import shown
