@@ -1,13 +1,6 @@
 """The flags that say how to read trips, on top of those for any table."""
 
-import inspect
-from collections.abc import Callable
-from functools import wraps
-from typing import Annotated, Any
-
-import typer
-
-from nextstop.cli.read_options import with_read_options
+from nextstop.cli.read_options import Command, with_flags, with_read_options
 
 # fmt: off
 _FLAGS = {
@@ -21,22 +14,6 @@ _FLAGS = {
 # fmt: on
 
 
-def with_trip_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_trip_options(command: Command) -> Command:
     """Give a command the flags of `TripKeywords` in place of its parameter `reading`."""
-
-    @wraps(command)
-    def run(reading: dict[str, Any], **arguments: Any) -> None:
-        own = {name: arguments.pop(name) for name in _FLAGS}
-        command(**arguments, reading=reading | own)
-
-    ps = list(inspect.signature(command).parameters.values()) + [
-        inspect.Parameter(
-            n,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[str | None, typer.Option(metavar=m, help=h)],
-        )
-        for n, (m, h) in _FLAGS.items()
-    ]
-    run.__signature__ = inspect.Signature(ps)  # type: ignore[attr-defined]
-    return with_read_options(run)
+    return with_read_options(with_flags(_FLAGS, "Reading trips")(command))
