@@ -65,6 +65,9 @@ class Archive:
             arrays[name] = np.concatenate(parts, axis=1)
         stop = visits.position[rows.max(axis=1)]
         arrays["position"] -= stop[:, None, None]
+        padding = np.nonzero(~arrays["real"])
+        for name in VISIT_COLUMNS:
+            arrays[name][padding] = 0
         return arrays | {
             "user": user,
             "stop": stop,

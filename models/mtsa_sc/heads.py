@@ -6,7 +6,8 @@ from torch import Tensor, nn
 from nextstop.models.mtsa_sc.encoders import Encoded
 from nextstop.models.mtsa_sc.history import N_FEATURES
 
-SCALES_KM = (0.3, 3.0)
+FLAT_KM = 0.5
+"""Beyond this distance from an anchor, a place's probability goes as a power of distance."""
 POINTER_WIDTH = 64
 
 
@@ -16,7 +17,7 @@ class PlaceScores(nn.Module):
     def __init__(self, width: int, n_places: int, anchors: int, initial_slope: float = 0) -> None:
         super().__init__()
         self.linear = nn.Linear(width, n_places)
-        self.slopes = nn.Linear(width, anchors * len(SCALES_KM)) if anchors else None
+        self.slopes = nn.Linear(width, anchors) if anchors else None
         if self.slopes is not None:
             nn.init.zeros_(self.slopes.weight)
             nn.init.constant_(self.slopes.bias, initial_slope)
@@ -26,8 +27,7 @@ class PlaceScores(nn.Module):
         scores: Tensor = self.linear(state)
         if self.slopes is None:
             return scores
-        squared = squared_km(anchors, places)
-        far = torch.cat([(squared + scale**2).log_() for scale in SCALES_KM], dim=1)
+        far = squared_km(anchors, places).add_(FLAT_KM**2).log_()
         return torch.baddbmm(scores[:, None], self.slopes(state)[:, None], far)[:, 0]
 
 
@@ -57,5 +57,8 @@ class Pointer(nn.Module):
 
 def squared_km(points: Tensor, places: Tensor) -> Tensor:
     """Shapes (..., 3) and (3, n_places) give (..., n_places)."""
-    x, y, z = (points[..., axis, None] - places[axis] for axis in range(3))
-    return x.square_().addcmul_(y, y).addcmul_(z, z)
+    along = points[..., 0, None] - places[0]
+    total = along.square()
+    for axis in (1, 2):  # In place, since allocating these costs more than filling them.
+        total.addcmul_(torch.sub(points[..., axis, None], places[axis], out=along), along)
+    return total

@@ -82,8 +82,6 @@ class TripNetwork(Network[SettingsT, Trips], DestinationModel[SettingsT, Archive
         return self._predictor(past).rank(prefixes, earlier, top)
 
     def _recover(self, past: Past[Archive], prefixes: Trips, earlier: Earlier) -> Recovered:
-        if not self.settings.recovers:
-            return super()._recover(past, prefixes, earlier)
         return self._predictor(past).recover(prefixes, earlier)
 
     def _weights(self) -> dict[str, bytes]:
@@ -115,6 +113,13 @@ class MtsaSc(TripNetwork[MtsaScSettings]):
     settings_type = MtsaScSettings
     encoder_type = MtsaScEncoder
     has_recovery = True
+
+    def check_recovery(self) -> None:
+        if not self.settings.multi_task:
+            raise InputError(
+                "mtsa-sc does not fill gaps when trained with multi_task=false. "
+                "For --recovered, train it without that setting."
+            )
 
 
 class Gru(TripNetwork[GruSettings]):

@@ -45,7 +45,7 @@ class DestinationNetwork(nn.Module):
         self.encoder = encoder
         self.dropout = nn.Dropout(settings.dropout)
         self.destination = PlaceScores(*sizes, 2 * anchors)
-        self.recovery = PlaceScores(*sizes, anchors, -2.0) if settings.recovers else None
+        self.recovery = PlaceScores(*sizes, anchors, -3.0) if settings.recovers else None
         self.pointer = Pointer(settings.width) if settings.pointer else None
         self.nearby: Neighbourhoods | None = None
         if isinstance(settings, MtsaScSettings) and settings.spatial_weight:
@@ -63,13 +63,16 @@ class DestinationNetwork(nn.Module):
         encoded = Encoded(*(part.to(position.dtype) for part in self.encoder(scene)))
         with torch.autocast(position.device.type, enabled=False):
             prefix = position[:, 0] + batch["stop"][:, None]
-            recovered = None
-            if self.recovery is not None:
-                states, guesses = (
-                    p.flatten(0, 1)[batch["blanks"]] for p in (encoded.points, prefix)
-                )
-                recovered = self.recovery(states, guesses[:, None], self.places)
-            return Answers(self._destination(encoded, prefix[:, 0], batch), recovered)
+            destination = self._destination(encoded, prefix[:, 0], batch)
+            return Answers(destination, self._recovered(encoded, prefix, batch))
+
+    def _recovered(self, encoded: Encoded, prefix: Tensor, batch: Batch) -> Tensor | None:
+        if self.recovery is None:
+            return None
+        blanks = batch["blanks"]
+        states, guesses = (each.flatten(0, 1)[blanks] for each in (encoded.points, prefix))
+        scores: Tensor = self.recovery(states, guesses[:, None], self.places)
+        return scores
 
     def _destination(self, encoded: Encoded, origin: Tensor, batch: Batch) -> Tensor:
         encoded = encoded._replace(summary=self.dropout(encoded.summary))

@@ -74,7 +74,7 @@ class Predictor:
                 self.archive.batch(visits, rows[batch], user[batch], chosen)
             ).recovered
             assert scores is not None
-            probability[batch], place[batch] = (best.cpu() for best in scores.softmax(-1).max(-1))
+            place[batch], probability[batch] = self._most_central(scores)
         lat, lng = vocabulary.lat[place], vocabulary.lng[place]
         off_line_km = np.linalg.norm(to_space(lat, lng) - visits.position[visits.blank], axis=1)
         reach_km = np.expm1(visits.extent[visits.blank, 1]) + DETOUR_KM
@@ -87,6 +87,14 @@ class Predictor:
             probability[kept],
             opened.trips.points.arrival[opened.blank][kept],
         )
+
+    def _most_central(self, scores: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Of the likely places, the one at the least expected distance, and its probability."""
+        likely = scores.softmax(-1).topk(min(CANDIDATES, scores.shape[1]))
+        position = self.network.places.T[likely.indices]
+        km = torch.linalg.vector_norm(position[:, :, None] - position[:, None], dim=-1)
+        best = (km @ likely.values[..., None]).argmin(dim=1)
+        return likely.indices.gather(1, best)[:, 0].cpu(), likely.values.gather(1, best)[:, 0].cpu()
 
     def _choose(self, some: Trips, earlier: Earlier, numbers: Int64s) -> Chosen:
         theirs = Earlier(*(getattr(earlier, field.name)[numbers] for field in fields(earlier)))

@@ -23,6 +23,7 @@ PAPER: dict[str, Any] = {
 SHARED_SPACE: dict[str, Any] = {
     "width": (32, 48, 64, 128),
     "heads": (1, 2, 4),
+    "history_trips": (8, 12, 21),
     "dropout": Span(0.0, 0.5),
     "learning_rate": Span(1e-3, 1e-2, log=True),
 }
@@ -63,7 +64,7 @@ class NetworkSettings(TrainingSettings):
     validation_share: float = Field(0.1, ge=0, le=0.5)
     """The share of each user's trips, the latest, that picks the best epoch."""
 
-    epochs: int = Field(12, ge=1)
+    epochs: int = Field(6, ge=1)
     """The most epochs to train. Each cuts every trip anew."""
     patience: int = Field(6, ge=1)
     """Stop after this many epochs without a lower validation error."""
