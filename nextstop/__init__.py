@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from nextstop.pipelines.prepare import prepare
     from nextstop.pipelines.synth import synth
     from nextstop.pipelines.train import train
+    from nextstop.pipelines.tune import tune
     from nextstop.pipelines.validate import validate
 
 __version__ = "0.1.0"
@@ -31,6 +32,7 @@ __all__ = [
     "prepare",
     "synth",
     "train",
+    "tune",
     "validate",
 ]
 

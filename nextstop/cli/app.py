@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from nextstop import __version__
-from nextstop.cli import destinations, predict, prepare, scoring, synth, train
+from nextstop.cli import destinations, predict, prepare, scoring, synth, train, tune
 from nextstop.errors import NextstopError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -22,6 +22,7 @@ for command in (
     scoring.validate,
     scoring.backtest,
     train.train,
+    tune.tune,
     destinations.destinations,
 ):
     app.command()(command)

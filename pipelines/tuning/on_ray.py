@@ -1,0 +1,162 @@
+"""Trials side by side on Ray Tune, which takes its suggestions and its verdicts from the ledger."""
+
+import logging
+import math
+import signal
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+from ray.util.placement_group import PlacementGroup
+
+from nextstop.errors import NextstopError
+from nextstop.pipelines.cluster import environment
+from nextstop.pipelines.tuning.ledger import Ledger
+from nextstop.pipelines.tuning.ray_trial import TrialActor
+from nextstop.pipelines.tuning.trial import Outcome, cause_of
+from nextstop.pipelines.tuning.validation import Validation
+
+RETRIES = 1
+"""How often a trial starts again after its process or its node dies."""
+SWEEP_SECONDS = 5.0
+SILENCE = {"RAY_AIR_NEW_OUTPUT": "0", "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1"}
+
+
+def search_on_ray(ledger: Ledger, validation: Validation, at_once: int, gpu: bool) -> None:
+    """Run trials on the connected cluster, each on one CPU, until the ledger wants no more."""
+    actor = tune.with_parameters(TrialActor, validation=validation, gpu=gpu)
+    sweeper = _Sweeper()
+    # Tune's own records are pickles, and the ledger has all that a later run needs.
+    with tempfile.TemporaryDirectory(prefix="nextstop-") as scratch, _quiet():
+        tuner = tune.Tuner(
+            tune.with_resources(actor, {"cpu": 1}),
+            tune_config=tune.TuneConfig(
+                search_alg=_Suggestions(ledger),
+                scheduler=_Verdicts(ledger),
+                num_samples=-1,
+                max_concurrent_trials=at_once,
+                time_budget_s=None if math.isinf(left := ledger.seconds_left) else max(left, 0.1),
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: str(trial.trial_id),
+            ),
+            run_config=tune.RunConfig(
+                name=Path(scratch).name,
+                storage_path=scratch,
+                verbose=0,
+                callbacks=[_Endings(ledger), sweeper],
+                failure_config=tune.FailureConfig(max_failures=RETRIES),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        )
+        try:
+            tuner.fit()
+        except tune.TuneError as error:
+            if isinstance(error.__context__, NextstopError | OSError):
+                raise error.__context__ from None
+            raise
+        finally:
+            sweeper.sweep()
+    if not ledger.is_over:  # Tune answers Ctrl-C by returning.
+        raise KeyboardInterrupt
+
+
+class _Suggestions(Searcher):
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__()
+        self._ledger = ledger
+
+    def suggest(self, trial_id: str) -> Any:
+        order = self._ledger.next_order()
+        return vars(order) if order else Searcher.FINISHED
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """The ledger hears of it from `_Verdicts` or `_Endings`, which see the trial itself."""
+
+
+class _Verdicts(FIFOScheduler):
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._ledger = ledger
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        number, error = trial.config["number"], result.get("validation_error")
+        if error is None or self._ledger.goes_on(number, int(result["epoch"]), error):
+            return self.CONTINUE
+        self._ledger.end(number, Outcome("pruned", seconds=result["seconds"]))
+        return self.STOP
+
+
+class _Endings(tune.Callback):
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    def on_trial_result(
+        self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
+    ) -> None:
+        if "outcome" in result:
+            self._ledger.end(trial.config["number"], Outcome(**result["outcome"]))
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        error = trial.get_pickled_error()
+        cause = f"its process crashed {1 + RETRIES} times. {cause_of(error) if error else ''}"
+        self._ledger.end(trial.config["number"], Outcome("failed", cause=cause.strip()))
+
+
+class _Sweeper(tune.Callback):
+    """Frees the GPU of a Ray Train job whose trial crashed or ran out of time.
+
+    Ray keeps its placement group until this whole program ends, unless the dashboard is on.
+    """
+
+    def __init__(self) -> None:
+        self._earlier = set(_groups_of_actors())
+        self._next = 0.0
+
+    def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
+        if time.monotonic() > self._next:
+            self._next = time.monotonic() + SWEEP_SECONDS
+            self.sweep()
+
+    def sweep(self) -> None:
+        for key, orphaned in _groups_of_actors().items():
+            if orphaned and key not in self._earlier:
+                ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID(key)))
+
+
+def _groups_of_actors() -> dict[bytes, bool]:
+    """The placement groups that this program's actors made, and whether the maker is dead."""
+    from ray._private.state import state
+    from ray.core.generated.gcs_pb2 import PlacementGroupTableData as Group
+
+    # Ray's public table leaves out who made a group.
+    table = state._connect_and_get_accessor().get_placement_group_table()
+    return {
+        group.placement_group_id: group.creator_actor_dead
+        for group in map(Group.FromString, table)
+        if group.creator_job_id.hex() == ray.get_runtime_context().get_job_id()
+        and not ray.ActorID(group.creator_actor_id).is_nil()
+        and not (group.is_detached or group.state == Group.REMOVED)
+    }
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Without Tune's messages and log files, and without its signal handlers afterwards."""
+    with environment(SILENCE), ExitStack() as stack:
+        for logger in map(logging.getLogger, ("ray.tune", "ray.air")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+        handlers = {kind: signal.getsignal(kind) for kind in (signal.SIGINT, signal.SIGUSR1)}
+        try:
+            yield
+        finally:
+            for kind, handler in handlers.items():
+                if signal.getsignal(kind) is not handler:
+                    signal.signal(kind, handler)
