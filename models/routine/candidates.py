@@ -6,25 +6,13 @@ import numpy as np
 
 from nextstop.arrays import Float32s, Float64s, Int64s, offsets_of
 from nextstop.compiled import kernel
+from nextstop.models.routine.day_likeness import DayLikeness
 from nextstop.models.routine.episodes import Episode
-from nextstop.models.routine.network import ABSENT, Lists
+from nextstop.models.routine.network import Lists, prior_of
 from nextstop.models.routine.others import Others
 from nextstop.models.routine.places import Places
-from nextstop.models.routine.views import views_of, weigh_visits
+from nextstop.models.routine.views import view_field, views_of, weigh_visits
 
-BUILT_IN_MIXTURE = {
-    "usual time": 0.3,
-    "same slot": 0.1,
-    "weekday and hour": 0.15,
-    "last weeks at this time": 0.15,
-    "last days at this time": 0.05,
-    "day type": 0.05,
-    "gaps and time": 0.3,
-    "slots around": 0.2,
-    "rank in day": 0.1,
-    "gaps": 0.05,
-}
-"""The views whose shares make the built-in score."""
 VIEW_PRIOR = 0.3
 """Records' worth of doubt: a view with less weight than this in all says little."""
 LEAST_SHARE = 0.002
@@ -45,16 +33,16 @@ class Candidates:
     @classmethod
     def of(cls, episode: Episode, others: Others, size: int, timed: bool) -> "Candidates":
         places = Places.of(episode, others.lent_cells)
-        weights = weigh_visits(places.episode, places.of_seen, len(places), timed)
+        likeness = DayLikeness.of(places.episode, timed)
+        weights = weigh_visits(places, likeness, timed)
         totals = np.ones(len(places), np.float32) @ weights
         per_weight = 1 / (totals + VIEW_PRIOR)
-        views = views_of(timed)
-        mixture = np.array([BUILT_IN_MIXTURE.get(name, 0) for name in views], np.float32)
-        usual = (weights @ (per_weight * mixture / mixture.sum())[:, :, None])[:, :, 0]
+        views = [view.theme for view in views_of(timed)]
+        usual = (weights @ (per_weight * view_field("share", timed) / 100)[:, :, None])[:, :, 0]
 
         nearest, hours_apart = _nearest_seen(places)
         lent, city = others.neighbour_shares(places), others.city_shares(places)
-        around = usual @ np.exp(-places.distance.clip(max=20))
+        around = usual @ places.near
         score = _built_in_score(places, usual, around, lent, nearest, hours_apart)
         place = np.argsort(-score, axis=1, kind="stable")[:, :size]
         place = np.pad(place, ((0, 0), (0, size - place.shape[1])))
@@ -62,11 +50,14 @@ class Candidates:
         probability = score[listed] * (np.arange(size) < len(places))
         elsewhere = 1 - probability.sum(axis=1, keepdims=True)
 
+        day = episode.asked_day[:, None]
         of_place = _place_features(places) | {"city": city}
         of_slot = {
             "score": score[listed] + LEAST_SHARE / 4,
             "around": around[listed] + LEAST_SHARE,
             "district": (usual @ np.exp(places.distance.clip(max=60) / -4))[listed] + LEAST_SHARE,
+            "on such a day": _lift(places.presence, likeness)[day, place],
+            "near on such a day": _lift(places.presence_nearby, likeness)[day, place],
             "neighbours": lent[listed] + LEAST_SHARE,
             "from likeliest": 1 + places.distance[place[:, :1], place],
             "from nearest record": 1 + places.distance[nearest[0][:, None], place],
@@ -91,8 +82,7 @@ class Candidates:
             np.log(totals + VIEW_PRIOR),
             np.log(probability[:, :2] + 0.01),
         ]
-        with np.errstate(divide="ignore"):
-            prior = np.log(probability / elsewhere).clip(min=ABSENT)
+        prior = prior_of(probability)
         lists = Lists(
             np.log(features, out=features), np.column_stack(context).astype(np.float32), prior
         )
@@ -105,12 +95,10 @@ class Candidates:
         np.put_along_axis(spread, self.place[:, :real], values[:, :real], axis=1)
         return spread
 
-    def truth(self) -> Int64s:
-        """The candidate that holds each asked row's known place, or -1 for elsewhere."""
-        episode = self.places.episode
-        x, y = episode.timeline.x[episode.asked, None], episode.timeline.y[episode.asked, None]
-        found = (self.places.x[self.place] == x) & (self.places.y[self.place] == y)
-        return np.where(found.any(axis=1), found.argmax(axis=1), -1)
+    def ranked(self, log_odds: Float32s, size: int) -> tuple[Int64s, Int64s]:
+        """An index of each row's `size` likeliest candidates, likeliest first."""
+        order = np.argsort(-log_odds, axis=1, kind="stable")[:, :size]
+        return np.arange(len(order))[:, None], order
 
 
 def _nearest_seen(places: Places) -> tuple[Int64s, Float64s]:
@@ -147,14 +135,19 @@ def _built_in_score(
     return score + 0.3 * novel * lent
 
 
+def _lift(presence: Float32s, likeness: DayLikeness) -> Float32s:
+    """How many times likelier than usual each place is on each asked day. (n_days, n_places)."""
+    usual = presence.mean(axis=1)
+    lift: Float32s = np.exp((likeness.regression @ presence.T / (usual + 0.1)).clip(-3, 3))
+    return lift
+
+
 def _place_features(places: Places) -> dict[str, Float32s | Float64s]:
     """Positive values that hold for a place in every slot. Shapes (n_places,)."""
-    timeline, seen, asked = places.episode.timeline, places.episode.seen, places.episode.asked
+    timeline, seen = places.episode.timeline, places.episode.seen
     presence, visits = places.presence, places.visits
     n_days = presence.shape[1]
-    age = np.abs(
-        np.searchsorted(places.episode.seen_days, timeline.day[asked[0]]) - 0.5 - np.arange(n_days)
-    )
+    age = places.episode.ages[0] + 0.5
     days = presence.sum(axis=1)
     at_night = timeline.hours[seen] % 24
     home = np.argmax(np.bincount(places.of_seen, 0.1 + ((at_night < 7) | (at_night >= 21))))

@@ -41,17 +41,17 @@ def decode_days(
     """The cells of whole days, for `geobleu` or `distance`. Shape (n_asked, 2)."""
     places = candidates.places
     offsets = places.episode.day_offsets
-    samples = sample_days(candidates, log_odds, day_ranker, settings.samples, rng)
-    ranked = np.argsort(-log_odds, axis=1, kind="stable")[:, : settings.choices]
-    choices = np.take_along_axis(candidates.place, ranked, axis=1)
+    # First guesses are drawn apart from the samples that judge them, which they would flatter.
+    n_guesses = settings.starts - 1 if objective == "geobleu" else 0
+    drawn = sample_days(candidates, log_odds, day_ranker, settings.samples + n_guesses, rng)
+    guesses, samples = np.hsplit(drawn, [n_guesses])
+    choices = candidates.place[candidates.ranked(log_odds, settings.choices)]
     if objective == "distance":
-        cells = places.cells.astype(np.float32)
-        best = least_dtw_days(
-            offsets, cells.T.take(samples, axis=1), cells[choices], settings.sweeps
-        )
+        guess = decode_slots(candidates, log_odds, objective)
+        best = least_dtw_days(places.cells, offsets, samples, choices, guess, settings.sweeps)
         grid = places.episode.timeline.grid
-        return best.astype(np.int64).clip(1, [grid.width, grid.height])
-    guesses = np.hstack([choices[:, :1], samples[:, : settings.starts - 1]])
+        return best.clip(1, [grid.width, grid.height])
+    guesses = np.hstack([choices[:, :1], guesses])
     return places.cells[
         best_geobleu_days(places.distance, offsets, samples, choices, guesses, settings.sweeps)
     ]

@@ -41,6 +41,10 @@ class Timeline:
         day, slot, x, y = columns[:, np.lexsort(columns[1::-1])].astype(np.int64, order="C")
         return cls(history.grid, user, day, slot, task.days_off[day], x, y)
 
+    def is_day_off(self, days: Int64s) -> Bools:
+        """Whether each of these days, on which the user has records, is a day off."""
+        return self.day_off[np.searchsorted(self.day, days)]
+
     @cached_property
     def placed(self) -> Int64s:
         """The rows whose place is known."""
@@ -80,7 +84,30 @@ class Episode:
 
     @cached_property
     def seen_days(self) -> Int64s:
-        return np.unique(self.timeline.day[self.seen])
+        return np.flatnonzero(np.bincount(self.timeline.day[self.seen]))
+
+    @cached_property
+    def asked_days(self) -> Int64s:
+        return self.timeline.day[self.asked[self.day_offsets[:-1]]]
+
+    @cached_property
+    def asked_day(self) -> Int64s:
+        """Which of `asked_days` each asked row is on."""
+        return np.searchsorted(self.asked_days, self.timeline.day[self.asked])
+
+    @cached_property
+    def seen_day(self) -> Int64s:
+        """Which of `seen_days` each seen row is on."""
+        return np.searchsorted(self.seen_days, self.timeline.day[self.seen])
+
+    @cached_property
+    def ages(self) -> Float64s:
+        """The seen days between each asked day and each seen one. (n_asked_days, n_seen_days).
+
+        Days without records do not count, so a stale history is as good a guide as it can be.
+        """
+        position = np.searchsorted(self.seen_days, self.asked_days)[:, None] - 0.5
+        return np.abs(position - np.arange(len(self.seen_days))) - 0.5
 
     @cached_property
     def day_offsets(self) -> Int64s:

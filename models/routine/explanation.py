@@ -4,9 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from nextstop.arrays import Float32s, Int64s
-from nextstop.models.routine.candidates import BUILT_IN_MIXTURE, Candidates
+from nextstop.models.routine.candidates import Candidates
 from nextstop.models.routine.network import Ranker, probabilities
-from nextstop.models.routine.views import RHYTHM_VIEWS
 
 SHOWN_CANDIDATES = 3
 SHOWN_PLACES = 10
@@ -14,17 +13,11 @@ LEAST_EFFECT = 0.05
 """A reason is given only if it adds this much to a candidate's log-odds."""
 
 REASONS = {
-    "often there at this time of day": ["usual time", "same slot", "same hour", "part of day"],
-    "often there on this weekday": ["weekday and hour", "weekday and part of day"],
-    "there lately": [
-        "last days at this time",
-        "last weeks at this time",
-        "last days",
-        "share of last days",
-        "days since last",
-    ],
-    "one of the most visited places": ["day type", "visits", "share of visits", "share of days"],
-    "there when the phone recorded in this pattern": [*RHYTHM_VIEWS, "gap before", "gap after"],
+    "often there at this time of day": ["time"],
+    "often there on this kind of day": ["weekday", "on such a day", "near on such a day"],
+    "there lately": ["recency", "share of last days", "days since last"],
+    "one of the most visited places": ["frequency", "visits", "share of visits", "share of days"],
+    "there when the phone recorded in this pattern": ["rhythm", "gap before", "gap after"],
     "near other likely places": ["around", "district", "from likeliest", "from home"],
     "near the closest known record": ["from nearest record", "from other side"],
     "similar users go there": ["neighbours"],

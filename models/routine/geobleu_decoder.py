@@ -2,7 +2,7 @@
 
 Scoring a change exactly would redo every sample's matching. So the matchings are kept: a change
 withdraws the n-grams that cover its slot, and each new one takes the true n-gram at which it adds
-most, displacing a worse match. Samples lie along the last axis, one to a vector lane.
+most, displacing a worse match. Samples come in blocks, one to a vector lane.
 """
 
 from typing import NamedTuple
@@ -13,19 +13,39 @@ from nextstop.arrays import Float32s, Int64s
 from nextstop.compiled import kernel
 from nextstop.metrics.geobleu import BETA
 from nextstop.metrics.scores import LONGEST_NGRAM
+from nextstop.models.routine.lanes import (
+    LANES,
+    Lanes,
+    if_greater,
+    in_blocks,
+    load,
+    splat,
+    sqrt,
+    store,
+    total,
+)
 
 ORDERS = LONGEST_NGRAM[2025]
 FARTHEST_CELLS = 28
-"""Farther cells count as this far, which keeps a product of closenesses a normal float32."""
+LEAST_PRECISION = 1e-7
+"""These two keep products of closenesses and of precisions normal float32 numbers."""
 
 
 class Matching(NamedTuple):
-    """For each order, true n-gram and sample. Shapes (n_orders, n_slots, n_samples)."""
+    """The state of one day's search. Shapes (n_blocks, n_orders, n_slots, LANES) unless stated."""
 
     held: Float32s
-    """How close its match is, or 0."""
+    """How close each true n-gram's match is, or 0."""
     owner: Float32s
-    """Where that predicted n-gram starts."""
+    """The slot at which that match starts."""
+    others: Float32s
+    """The sum of the matches that do not cover the slot. Shape (n_blocks, n_orders, LANES)."""
+    before: Float32s
+    """With the slot laid on a true slot, how close the n slots before it are."""
+    after: Float32s
+    """And the n slots after it."""
+    trial: Float32s
+    """Scratch for one order of `held`. Shape (n_slots, LANES)."""
 
 
 def best_geobleu_days(
@@ -41,126 +61,141 @@ def best_geobleu_days(
     `samples`, the `choices` to try and the first `guesses` are places, with a row for each row.
     """
     closeness = np.exp(-BETA * distance.clip(max=FARTHEST_CELLS))
-    best = np.empty(len(samples), np.int64)
+    blocks, best = in_blocks(samples), np.empty(len(samples), np.int64)
     for day in map(slice, offsets[:-1], offsets[1:]):
-        palette, numbers = np.unique(np.hstack([guesses[day], choices[day]]), return_inverse=True)
-        close = closeness[palette].take(samples[day], axis=1)
+        palette = np.flatnonzero(np.bincount(np.append(guesses[day], choices[day])))
+        close = closeness[palette].take(blocks[:, day], axis=1)
         paths, tried = (
-            numbers[:, : guesses.shape[1]].T.copy(),
-            numbers[:, guesses.shape[1] :].copy(),
+            np.searchsorted(palette, guesses[day].T),
+            np.searchsorted(palette, choices[day]),
         )
-        scores = [_climb(path, tried, close, sweeps) for path in paths]
+        shape = len(blocks), min(ORDERS, len(tried)), len(tried), LANES
+        shapes = shape, shape, (*shape[:2], LANES), shape, shape, shape[2:]
+        matching = Matching(*(np.ones(size, np.float32) for size in shapes))
+        scores = [_climb(path, tried, close, matching, sweeps) for path in paths]
         best[day] = palette[paths[np.argmax(scores)]]
     return best
 
 
 @kernel
-def _climb(path: Int64s, choices: Int64s, close: Float32s, sweeps: int) -> float:
-    """Improve `path` in place, and return its score. `close` is (place, true slot, sample)."""
-    length, n_samples = close.shape[1:]
-    shape = min(ORDERS, length), length, n_samples
-    kept = Matching(np.zeros(shape, np.float32), np.zeros(shape, np.float32))
-    trial = Matching(np.zeros(shape, np.float32), np.zeros(shape, np.float32))
-    before, after = np.ones(shape, np.float32), np.ones(shape, np.float32)
-    totals, lanes = (
-        np.zeros((shape[0], n_samples), np.float32),
-        np.zeros((3, n_samples), np.float32),
-    )
-    tried = np.full(len(close), -1)
+def _climb(
+    path: Int64s, choices: Int64s, close: Float32s, matching: Matching, sweeps: int
+) -> float:
+    """Improve `path` in place, and return its score. `close` is (place, block, true slot, lane)."""
+    length, n_blocks = len(path), close.shape[1]
+    matching.held.fill(0)
+    options, scores = np.empty(choices.shape[1] + 3, np.int64), np.empty(choices.shape[1] + 3)
     score = 0.0
     # The first pass only matches the first guess.
     for sweep in range(sweeps + 1):
         changed = sweep == 0
         for slot in range(length):
-            _extend(path, slot, close, before, after)
-            _withdraw(kept, slot, totals)
-            current, best = path[slot], -1.0
-            for option in range(choices.shape[1] + 3 if sweep else 0):
-                if option < 3:
-                    place = path[min(max(slot + (option + 1) % 3 - 1, 0), length - 1)]
-                else:
-                    place = choices[slot, option - 3]
-                if tried[place] != sweep * length + slot:
-                    tried[place] = sweep * length + slot
-                    _copy(kept.held.ravel(), trial.held.ravel())
-                    found = _match(slot, close[place], before, after, trial, totals, lanes)
-                    if found > best:
-                        best, path[slot] = found, place
-            changed |= path[slot] != current
-            score = _match(slot, close[path[slot]], before, after, kept, totals, lanes)
+            n_options = list_options(path, slot, choices, options) if sweep else 0
+            scores.fill(0)
+            for block in range(n_blocks):
+                _extend(path, slot, block, close, matching)
+                _withdraw(slot, block, matching)
+                for k in range(n_options):
+                    scores[k] += total(_match(options[k], slot, block, close, matching, sweep < 0))
+            best = 0
+            for k in range(n_options):
+                best = k if scores[k] > scores[best] else best
+            if best:
+                path[slot], changed = options[best], True
+            score = 0.0
+            for block in range(n_blocks):
+                score += total(_match(path[slot], slot, block, close, matching, sweep >= 0))
         if not changed:
             break
-    return score
+    return score / (n_blocks * LANES)
 
 
 @kernel
-def _copy(source: Float32s, target: Float32s) -> None:
-    for k in range(len(source)):
-        target[k] = source[k]
+def list_options(path: Int64s, slot: int, choices: Int64s, options: Int64s) -> int:
+    """List the slot's own place, those beside it and its choices, each once. Returns how many."""
+    options[0], options[1] = path[slot], path[max(slot - 1, 0)]
+    options[2] = path[min(slot + 1, len(path) - 1)]
+    count = 1
+    for k in range(1, len(options)):
+        options[count] = options[k] if k < 3 else choices[slot, k - 3]
+        first = 0
+        while options[first] != options[count]:
+            first += 1
+        count += first == count
+    return count
 
 
 @kernel
-def _extend(path: Int64s, slot: int, close: Float32s, before: Float32s, after: Float32s) -> None:
-    """With `slot` laid on true slot j, how close the n slots before and after it are: [n, j]."""
-    orders, length, n_samples = before.shape
+def _extend(path: Int64s, slot: int, block: int, close: Float32s, matching: Matching) -> None:
+    before, after = matching.before, matching.after
+    orders, length = before.shape[1:3]
     for n in range(1, min(orders, slot + 1)):
         place = path[slot - n]
         for j in range(n, length):
-            for s in range(n_samples):
-                before[n, j, s] = before[n - 1, j, s] * close[place, j - n, s]
+            shorter = load(before, (block, n - 1, j))
+            store(before, (block, n, j), shorter * load(close, (place, block, j - n)))
     for n in range(1, min(orders, length - slot)):
         place = path[slot + n]
         for j in range(length - n):
-            for s in range(n_samples):
-                after[n, j, s] = after[n - 1, j, s] * close[place, j + n, s]
+            shorter = load(after, (block, n - 1, j))
+            store(after, (block, n, j), shorter * load(close, (place, block, j + n)))
 
 
 @kernel
-def _withdraw(matching: Matching, slot: int, totals: Float32s) -> None:
-    """Undo the matches of the n-grams that cover `slot`, and total the others by order."""
-    held, owner = matching
-    totals[:] = 0
-    for n in range(held.shape[0]):
-        first, last = np.float32(slot - n), np.float32(slot)
-        for j in range(held.shape[1] - n):
-            for s in range(held.shape[2]):
-                held[n, j, s] *= np.float32((owner[n, j, s] < first) | (owner[n, j, s] > last))
-                totals[n, s] += held[n, j, s]
+def _withdraw(slot: int, block: int, matching: Matching) -> None:
+    """Undo the matches of the n-grams that cover `slot`."""
+    held, owner = matching.held, matching.owner
+    orders, length = held.shape[1:3]
+    for n in range(orders):
+        others, first, last = splat(0), splat(slot - n), splat(slot)
+        for j in range(length - n):
+            start, value = load(owner, (block, n, j)), load(held, (block, n, j))
+            value = if_greater((start - first) * (start - last), splat(0), value, splat(0))
+            store(held, (block, n, j), value)
+            others = others + value
+        store(matching.others, (block, n), others)
 
 
 @kernel
 def _match(
-    slot: int,
-    close: Float32s,
-    before: Float32s,
-    after: Float32s,
-    matching: Matching,
-    totals: Float32s,
-    lanes: Float32s,
-) -> float:
-    """Match the n-grams that cover `slot`, given its place's `close`. Returns the mean score."""
-    held, owner = matching
-    orders, length, n_samples = held.shape
-    gain, at, total = lanes[0], lanes[1], lanes[2]
-    product = np.ones(n_samples)
+    place: int, slot: int, block: int, close: Float32s, matching: Matching, keep: bool
+) -> Lanes:
+    """Each sample's score with `place` in `slot`. With `keep`, the new matches are recorded."""
+    held, owner, others, before, after, trial = matching
+    orders, length = held.shape[1:3]
+    product, zero, one = splat(1), splat(0), splat(1)
     for n in range(orders):
-        _copy(totals[n], total)
-        for a in range(max(0, slot + n + 1 - length), min(n, slot) + 1):
-            gain[:] = at[:] = 0
+        matched = load(others, (block, n))
+        for j in range(length - n):
+            store(trial, (j,), load(held, (block, n, j)))
+        for lead in range(max(0, slot + n + 1 - length), min(n, slot) + 1):
+            gain, at, here = zero, splat(-1), zero
             for j in range(length - n):
-                for s in range(n_samples):
-                    gram = before[a, j + a, s] * close[j + a, s] * after[n - a, j + a, s]
-                    added = gram - held[n, j, s]
-                    at[s] = np.float32(j) if added > gain[s] else at[s]
-                    gain[s] = max(added, gain[s])
-            for s in range(n_samples):
-                if gain[s] > 0:
-                    held[n, int(at[s]), s] += gain[s]
-                    owner[n, int(at[s]), s] = slot - a
-                    total[s] += gain[s]
-        for s in range(n_samples):
-            product[s] *= total[s] / (length - n)
-    score = 0.0
-    for s in range(n_samples):
-        score += product[s] ** (1 / orders)
-    return score / n_samples
+                around = load(before, (block, lead, j + lead)) * load(
+                    after, (block, n - lead, j + lead)
+                )
+                added = around * load(close, (place, block, j + lead)) - load(trial, (j,))
+                at, gain = if_greater(added, gain, here, at), if_greater(added, gain, added, gain)
+                here = here + one
+            matched = matched + gain
+            for j in range(length - n):
+                missed = at * at
+                store(trial, (j,), load(trial, (j,)) + if_greater(missed, zero, zero, gain))
+                if keep:
+                    start = if_greater(missed, zero, load(owner, (block, n, j)), splat(slot - lead))
+                    store(owner, (block, n, j), start)
+                    store(held, (block, n, j), load(trial, (j,)))
+                at = at - one
+        product = product * (matched * splat(1 / (length - n)) + splat(LEAST_PRECISION))
+    return _root(product, orders)
+
+
+@kernel
+def _root(lanes: Lanes, degree: int) -> Lanes:
+    """The root to eight binary places of its exponent, since only square roots vectorise."""
+    root = lanes if degree == 1 else splat(1)
+    for bit in range(7, -1, -1):
+        lanes = sqrt(lanes)
+        if 256 // degree >> bit & 1:
+            root = root * lanes
+    return root

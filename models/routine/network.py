@@ -39,6 +39,12 @@ def probabilities(log_odds: Float32s) -> Float32s:
     return shares
 
 
+def prior_of(chance: Float32s) -> Float32s:
+    """The log-odds that give these probabilities. A candidate with none is absent."""
+    elsewhere = np.maximum(1 - chance.sum(axis=1, keepdims=True), 1e-6)
+    return np.where(chance > 1e-20, np.log((chance + 1e-30) / elsewhere), ABSENT)
+
+
 @dataclass(frozen=True, eq=False)
 class Ranker:
     """Layers `weight0`, `bias0`, `weight1`... with ReLU between them; `context` joins the first.
@@ -56,7 +62,12 @@ class Ranker:
         """Shape (n_rows, n_candidates)."""
         if not self.layers:
             return lists.prior
-        return lists.prior + self._activations(lists)[-1].reshape(lists.prior.shape)
+        # In batches, whose activations stay in the processor's cache.
+        parts = (
+            lists.take(slice(i, i + BATCH_ROWS)) for i in range(0, len(lists.prior), BATCH_ROWS)
+        )
+        output = np.concatenate([self._activations(part)[-1] for part in parts])
+        return lists.prior + output.reshape(lists.prior.shape)
 
     def gradients(self, lists: Lists, truth: Int64s) -> dict[str, Float32s]:
         """The gradient of the mean cross-entropy. `truth` is a candidate, or -1 for elsewhere."""

@@ -70,9 +70,15 @@ class Places:
     @cached_property
     def distance(self) -> Float32s:
         """Cells between each pair of places. Shape (n_places, n_places)."""
-        return self.distance_to(self.x, self.y)
+        return self._distance_to(self.x, self.y)
 
-    def distance_to(self, x: Int64s, y: Int64s) -> Float32s:
+    @cached_property
+    def near(self) -> Float32s:
+        """1 for the same place, and e times less for each cell of distance."""
+        near: Float32s = np.exp(-np.minimum(self.distance, 20))
+        return near
+
+    def _distance_to(self, x: Int64s, y: Int64s) -> Float32s:
         """Cells from each of these cells to each place. Shape (n_cells, n_places)."""
         dx, dy = (
             np.subtract.outer(given.astype(np.float32), own.astype(np.float32))
@@ -88,10 +94,26 @@ class Places:
     @cached_property
     def presence(self) -> Float32s:
         """1 where a place was visited on a seen day. Shape (n_places, n_seen_days)."""
-        days, day = self.episode.seen_days, self.episode.timeline.day[self.episode.seen]
-        presence = np.zeros((len(self), len(days)), np.float32)
-        presence[self.of_seen, np.searchsorted(days, day)] = 1
+        presence = np.zeros((len(self), len(self.episode.seen_days)), np.float32)
+        presence[self.of_seen, self.episode.seen_day] = 1
         return presence
+
+    @cached_property
+    def presence_nearby(self) -> Float32s:
+        """`presence`, in which visits to places nearby count in part."""
+        return np.minimum(self.near @ self.presence, 1)
+
+    def truth_among(self, place: Int64s) -> Int64s:
+        """The column of `place` that has each asked row's known cell, or -1 for none."""
+        timeline, asked = self.episode.timeline, self.episode.asked[:, None]
+        found = (self.x[place] == timeline.x[asked]) & (self.y[place] == timeline.y[asked])
+        return np.where(found.any(axis=1), found.argmax(axis=1), -1)
+
+    def nearest_to_truth(self) -> Int64s:
+        """The place nearest to each asked row's known cell."""
+        timeline, asked = self.episode.timeline, self.episode.asked
+        nearest: Int64s = self._distance_to(timeline.x[asked], timeline.y[asked]).argmin(axis=1)
+        return nearest
 
     def mean(self, values: Float32s) -> Float32s:
         """Each place's mean of a value of the seen records, shrunk towards the mean of all."""

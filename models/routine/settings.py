@@ -14,15 +14,15 @@ class RoutineSettings(Settings):
     """Cells that the ranker scores in each slot."""
     training_rows: int = Field(100_000, ge=0, le=1_000_000)
     """The most records to learn from. With 0, the built-in score ranks the cells."""
-    epochs: int = Field(4, ge=1, le=100)
+    epochs: int = Field(3, ge=1, le=100)
     """Passes over those records."""
-    width: int = Field(64, ge=2, le=512)
-    """Units in the ranker's first hidden layer. The second has half as many."""
-    learning_rate: float = Field(0.004, gt=0, le=0.1)
+    width: int = Field(32, ge=2, le=512)
+    """Units in the ranker's hidden layer."""
+    learning_rate: float = Field(0.008, gt=0, le=0.1)
     """Adam's largest step."""
-    weight_decay: float = Field(0.1, ge=0, le=5)
+    weight_decay: float = Field(0.3, ge=0, le=5)
     """How strongly training pulls the ranker towards the built-in score."""
-    samples: int = Field(64, ge=1, le=1024)
+    samples: int = Field(64, ge=16, le=1024, multiple_of=16)
     """Versions of each day that are drawn for the `geobleu` and `distance` objectives."""
     starts: int = Field(2, ge=1, le=32)
     """First guesses from which the `geobleu` decoder searches."""

@@ -21,7 +21,8 @@ T = TypeVar("T")
 
 FEWEST_ROWS = 500
 """With fewer records to learn from, the built-in score does as well."""
-BLOCK_DAYS = 15
+BLOCK_DAYS = 15, 9, 6
+"""Records are asked once for each of these lengths of block, if the budget goes that far."""
 EPISODE_ROWS = 40, 320
 """An episode costs as much as the first number of rows at least, and has the second at most."""
 SHORTENED_SHARE = 0.3
@@ -52,8 +53,8 @@ def fit_slot_ranker(
 ) -> Ranker:
     """The ranker that scores each slot's candidates on their own."""
     described = (Candidates.of(*lesson, settings.candidates, timed) for lesson in lessons)
-    parts = ((candidates.lists, candidates.truth()) for candidates in described)
-    return _fit(parts, _rows(lessons), (settings.width, settings.width // 2), settings, seed)
+    parts = ((each.lists, each.places.truth_among(each.place)) for each in described)
+    return _fit(parts, _rows(lessons), (settings.width,), settings, seed)
 
 
 def fit_day_ranker(
@@ -65,8 +66,7 @@ def fit_day_ranker(
 
     def describe(lesson: Lesson) -> tuple[Lists, Int64s]:
         candidates = Candidates.of(*lesson, settings.candidates, timed=True)
-        rows, lists = follow_truth(candidates, slot_ranker.log_odds(candidates.lists))
-        return lists, candidates.truth()[rows]
+        return follow_truth(candidates, slot_ranker.log_odds(candidates.lists))
 
     return _fit(map(describe, lessons), _rows(lessons), DAY_RANKER_WIDTHS, settings, seed)
 
@@ -143,7 +143,7 @@ def _user_episodes(
     """Every record once, in blocks of days, with some episodes of other kinds among them."""
     hidden = task.record_times.take(np.array([user])) if task.record_times else None
     timeline = Timeline.of(task, user, hidden)
-    for seen, asked in _blocks(timeline):
+    for seen, asked in chain(*(_blocks(timeline, days) for days in BLOCK_DAYS)):
         if rng.random() < scattered:
             yield from _scattered(timeline, asked, rng)
         yield Episode.of(timeline, seen, asked)
@@ -154,7 +154,7 @@ def _user_episodes(
             yield Episode(timeline, seen, asked[start : start + EPISODE_ROWS[0]])
 
 
-def _blocks(timeline: Timeline) -> Iterator[tuple[Int64s, Int64s]]:
+def _blocks(timeline: Timeline, longest: int) -> Iterator[tuple[Int64s, Int64s]]:
     """The seen and the asked rows of each block of active days, outermost blocks first.
 
     A late block is predicted from the days before it. An early one is predicted from those after
@@ -163,7 +163,7 @@ def _blocks(timeline: Timeline) -> Iterator[tuple[Int64s, Int64s]]:
     rows = timeline.placed
     day = np.cumsum(np.diff(timeline.day[rows], prepend=-1) > 0) - 1
     n_days = int(day[-1]) + 1
-    span, middle = min(BLOCK_DAYS, -(-n_days // 4)), n_days // 2
+    span, middle = min(longest, -(-n_days * longest // 60)), n_days // 2
     late = [(max(stop - span, middle), stop) for stop in range(n_days, middle, -span)]
     early = [(start, min(start + span, middle)) for start in range(0, middle, span)]
     for block in filter(None, chain(*zip_longest(late, early)) if middle else ()):
