@@ -7,12 +7,16 @@ from nextstop.errors import InputError, NextstopError
 
 if TYPE_CHECKING:
     from nextstop.pipelines.backtest import backtest
+    from nextstop.pipelines.crowd import crowd
     from nextstop.pipelines.demo import demo
     from nextstop.pipelines.destinations import destinations
     from nextstop.pipelines.evaluate import evaluate
     from nextstop.pipelines.explain import explain
+    from nextstop.pipelines.jobs import job_logs, list_jobs, stop_job
     from nextstop.pipelines.predict import predict
     from nextstop.pipelines.prepare import prepare
+    from nextstop.pipelines.report import report
+    from nextstop.pipelines.submit import submit
     from nextstop.pipelines.synth import synth
     from nextstop.pipelines.train import train
     from nextstop.pipelines.tune import tune
@@ -24,12 +28,18 @@ __all__ = [
     "InputError",
     "NextstopError",
     "backtest",
+    "crowd",
     "demo",
     "destinations",
     "evaluate",
     "explain",
+    "job_logs",
+    "list_jobs",
     "predict",
     "prepare",
+    "report",
+    "stop_job",
+    "submit",
     "synth",
     "train",
     "tune",
@@ -41,7 +51,8 @@ def _load(name: str) -> Any:
     """A function's module is imported on first use, so that `import nextstop` is instant."""
     if name not in __all__:
         raise AttributeError(f"module 'nextstop' has no attribute {name!r}")
-    return getattr(import_module(f"nextstop.pipelines.{name}"), name)
+    module = "jobs" if "job" in name else name
+    return getattr(import_module(f"nextstop.pipelines.{module}"), name)
 
 
 if not TYPE_CHECKING:

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from nextstop import __version__
-from nextstop.cli import destinations, predict, prepare, scoring, synth, train, tune
+from nextstop.cli import crowd, destinations, jobs, predict, prepare, report, scoring, synth, train, tune
 from nextstop.errors import NextstopError
+from nextstop.pipelines.signals import exit_on_sigterm
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -18,14 +19,18 @@ for command in (
     prepare.prepare,
     predict.predict,
     predict.explain,
+    crowd.crowd,
+    report.report,
     scoring.evaluate,
     scoring.validate,
     scoring.backtest,
     train.train,
     tune.tune,
     destinations.destinations,
+    jobs.submit,
 ):
     app.command()(command)
+app.add_typer(jobs.app, name="jobs")
 
 
 def _print_version(wanted: bool) -> None:
@@ -49,7 +54,8 @@ def main(arguments: list[str] | None = None) -> None:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        app(arguments, prog_name="nextstop")
+        with exit_on_sigterm():
+            app(arguments, prog_name="nextstop")
     except NextstopError as error:
         print(f"nextstop: {error}", file=sys.stderr)
         sys.exit(error.exit_status)

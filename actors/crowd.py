@@ -1,0 +1,38 @@
+"""The job that a worker does for one shard of a crowd: sum its users' probabilities."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextstop.actors.forecasting import ForecastJob
+from nextstop.arrays import Int64s
+
+PERSON = 1_000_000
+"""People are counted in whole millionths, whose sum is the same in any order."""
+
+Headcount = dict[tuple[int, int], Int64s]
+"""For each cell `(x, y)`, the millionths of a person in every slot asked for."""
+
+
+@dataclass(frozen=True, eq=False)
+class CrowdJob(ForecastJob):
+    """The task must ask for every slot. Without probabilities, a user is whole in one cell."""
+
+    def __call__(self, users: Int64s) -> tuple[Headcount, Counter[str]]:
+        forecast, tally = self.forecast(users)
+        x, y, chance = forecast.top_x, forecast.top_y, forecast.top_probability
+        if not self.request.top:
+            x, y, chance = forecast.x[:, None], forecast.y[:, None], np.ones((forecast.n_rows, 1))
+        # Rounded down, so that nobody adds up to more than one person.
+        shares = np.floor(chance * np.float64(PERSON)).ravel()
+        n_slots, stride = forecast.n_rows // len(users), forecast.grid.height + 1
+
+        cell = (x * np.int32(stride) + y).ravel()
+        cells = np.flatnonzero(np.bincount(cell, shares))
+        start = np.zeros(cell.max() + 1, np.int64)
+        start[cells] = np.arange(len(cells)) * n_slots
+        position = start[cell].reshape(len(users), n_slots, -1) + np.arange(n_slots)[:, None]
+        sums = np.bincount(position.ravel(), shares, len(cells) * n_slots).astype(np.int64)
+        places = (divmod(number, stride) for number in cells.tolist())
+        return dict(zip(places, sums.reshape(-1, n_slots), strict=False)), tally

@@ -1,0 +1,1 @@
+"""Draws a report as one HTML page. It reads no data and computes no figure."""

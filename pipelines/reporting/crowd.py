@@ -1,0 +1,71 @@
+"""The report of a crowd: a map that need show no single person."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nextstop.arrays import Bools, Float64s, Int64s
+from nextstop.data.grid import Grid
+from nextstop.data.options import ReadOptions
+from nextstop.data.projection import cells_of
+from nextstop.data.storage import Location
+from nextstop.data.tables import Floats, Ids, Source, Times
+from nextstop.data.tables.times import DAY_SECONDS, EPOCH
+from nextstop.errors import InputError
+from nextstop.pipelines.crowd import KINDS, MIN_COUNT, CrowdManifest, crowd_manifest_of
+from nextstop.pipelines.reporting.labels import period_label
+from nextstop.pipelines.reporting.maps import backdrop_of, city_map
+from nextstop.reports.views import Report
+
+
+def with_crowd(report: Report, file: Location) -> Report:
+    made = CrowdManifest.read(crowd_manifest_of(file))
+    if made.output_sha256 != file.sha256():
+        raise InputError(f"{file} has changed since `crowd` wrote it. Run that again.")
+    grid, source = made.grid, Source(file)
+    kinds, people = source.read(Ids("kind"), Floats("people", small=True))
+    kind = np.array([KINDS.index(name) for name in kinds.values.to_pylist()])[kinds.codes]
+    time, (x, y) = _times(source, grid), _cells(source, grid, kind == 0)
+    days = range(made.first_day, made.first_day + made.days)
+    times = range(days.start * grid.slots_per_day, days.stop * grid.slots_per_day)
+    unplaced = {name: people[kind == KINDS.index(name)] for name in KINDS[1:]}
+    visits = np.zeros((grid.width + 1, grid.height + 1))
+    np.add.at(visits, (x, y), people[kind == 0])
+    caption = (
+        f"The people expected in each cell. Cells with fewer than {made.min_count:g} are "
+        "withheld, elsewhere is the probability that the model puts in no cell, and stale users "
+        f"have no record in the data's last {made.stale_days} days."
+    )
+    if not visits.any():
+        raise InputError(f"{file} has no cell to draw: all are withheld. Lower --min-count.")
+    sightings = time[kind == 0], x, y, people[kind == 0]
+    return replace(
+        report,
+        facts={
+            "Crowd": f"{people[time == times.start].sum():,.0f} people",
+            "Period": period_label(grid, days[0], days[-1]),
+            "Model": made.model,
+        },
+        shows_individuals=made.min_count < MIN_COUNT,
+        backdrop=backdrop_of(grid, visits, "a cell is listed at any time"),
+        city=city_map(grid, visits, times, [sightings], caption, unplaced),
+    )
+
+
+def _times(source: Source, grid: Grid) -> Int64s:
+    """Each row's slot, counted from the start of day 0."""
+    time: Float64s
+    if grid.first_date is None:
+        day, slot = source.read(Floats("d"), Floats("t"))
+        time = day * grid.slots_per_day + slot
+    else:
+        seconds = source.read(Times("datetime", ReadOptions()))[0].local
+        time = (seconds / DAY_SECONDS - (grid.first_date - EPOCH).days) * grid.slots_per_day
+    return time.round().astype(np.int64)
+
+
+def _cells(source: Source, grid: Grid, placed: Bools) -> Int64s:
+    """The x and y of the rows that have a place. Shape (2, n_placed)."""
+    names = ("lat", "lng") if grid.crs else ("x", "y")
+    one, other = (values[placed] for values in source.read(*(Floats(n, small=True) for n in names)))
+    return np.array(cells_of(grid, one, other) if grid.crs else (one, other)).astype(np.int64)

@@ -1,0 +1,117 @@
+"""A forecast, with as much of its history, truth and model as can be had."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from nextstop.arrays import Int64s
+from nextstop.data.options import ReadOptions
+from nextstop.data.reading import read_pair, read_records
+from nextstop.data.storage import Location
+from nextstop.data.tables import Given, is_path
+from nextstop.data.trajectories import Trajectories
+from nextstop.data.trips.places import find_ids
+from nextstop.errors import InputError
+from nextstop.metrics.scores import Edition
+from nextstop.models.base import Explanation
+from nextstop.pipelines.evaluate import Evaluation, evaluate_forecast
+from nextstop.pipelines.manifest import Manifest, manifest_of
+from nextstop.pipelines.questions import naming
+from nextstop.pipelines.reporting.reasons import in_user_terms
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    predicted: Trajectories
+    known: Trajectories | None
+    """The city's records, which may have other users, later days and a grid of another extent."""
+    evaluation: Evaluation | None
+    manifest: Manifest | None
+    explain: Callable[[str], Explanation] | None
+    """The model's reasons for a user id."""
+    notes: list[str]
+
+    @cached_property
+    def days(self) -> range:
+        return range(int(self.predicted.day.min()), int(self.predicted.day.max()) + 1)
+
+    def history_of(self, ids: pa.Array) -> Trajectories | None:
+        """These users' records from before the forecast, in that order."""
+        if self.known is None:
+            return None
+        first_day, own = self.days.start, self.known.grid.first_date
+        if own and self.predicted.grid.first_date:
+            first_day += (self.predicted.grid.first_date - own).days
+        records = _with_ids(self.known, ids)
+        return records.where(records.day < first_day)
+
+    def periods_of(self, users: Int64s) -> dict[str, Trajectories]:
+        """The history, forecast and truth of these predicted users, each if there is one."""
+        forecast = self.predicted.take(users)
+        truth = self.evaluation and _with_ids(self.evaluation.truth, forecast.ids)
+        periods = {"History": self.history_of(forecast.ids), "Forecast": forecast, "Truth": truth}
+        return {title: rows for title, rows in periods.items() if rows and rows.n_rows}
+
+
+def read_sources(
+    predictions: Given,
+    truth: Given | None,
+    data: Given | None,
+    edition: Edition,
+    options: ReadOptions,
+) -> Sources:
+    """The history is the manifest's input, or else `data`, or else the truth's earlier days."""
+    notes: list[str] = []
+    manifest = _manifest(predictions, notes)
+    grid, known, evaluation, explain = manifest and manifest.grid, None, None, None
+    if truth is not None:
+        predicted, known = read_pair(predictions, truth, options, grid)
+        evaluation = evaluate_forecast(predictions, truth, edition, options)
+        if data is not None and not manifest:
+            known = read_records(data, options)
+    elif data is not None and not manifest:
+        predicted, known = read_pair(predictions, data, options)
+    else:
+        predicted = read_records(predictions, options.plain() if manifest else options, grid)
+    with naming(predictions):
+        if predicted.masked.any():
+            raise InputError("it has masked rows, so it is no forecast. Run `predict` on it first.")
+    history = known and known.observed()
+
+    if manifest:
+        assert is_path(predictions)
+        try:
+            model, task = manifest.reopen(Location.of(predictions), data)
+        except InputError as error:
+            if data is not None:
+                raise
+            notes.append(f"There are no explanations: {error}")
+        else:
+            history, city = task.history, model.prepare(task)
+
+            def explain(uid: str) -> Explanation:
+                user = int(find_ids(pa.array([uid]), task.history.ids)[0])
+                return in_user_terms(model.explain(city, user, manifest.request), manifest.grid)
+
+    return Sources(predicted.observed(), history, evaluation, manifest, explain, notes)
+
+
+def _manifest(predictions: Given, notes: list[str]) -> Manifest | None:
+    if not (is_path(predictions) and manifest_of(output := Location.of(predictions)).is_file()):
+        notes.append("There are no explanations, since the predictions have no manifest.")
+        return None
+    manifest = Manifest.beside(output)
+    if manifest.output_sha256 == output.sha256():
+        return manifest
+    notes.append(f"There are no explanations: {output.name} has changed since it was predicted.")
+    return None
+
+
+def _with_ids(records: Trajectories, ids: pa.Array) -> Trajectories:
+    """The users with these ids, in that order. One whom `records` lacks has no rows."""
+    position = find_ids(ids, records.ids)
+    taken = records.take(np.maximum(position, 0))
+    return taken.where(np.repeat(position >= 0, taken.counts))
