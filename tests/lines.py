@@ -30,17 +30,20 @@ class Points:
 
 
 class Line(Learner):
-    """It uses dropout, so torch's random state matters, and can fail at a given step."""
+    """It uses dropout, so torch's random state matters. It can fail at a given step, and leave
+    in `folder` what its rank has seen and learned."""
 
-    def __init__(self, settings, nan_at=None, kill_at=None, killed=None):
+    def __init__(self, settings, nan_at=None, kill_at=None, folder=None):
         line = nn.Sequential(nn.Linear(1, 16), nn.Dropout(0.02), nn.Linear(16, 1))
         super().__init__(settings, line=line, critic=nn.Linear(1, 1))
-        self.steps, self.nan_at, self.kill_at, self.killed = 0, nan_at, kill_at, killed
+        self.steps, self.seen = 0, []
+        self.nan_at, self.kill_at, self.folder = nan_at, kill_at, folder
 
     def losses(self, tracked, batch):
         self.steps += 1
-        if self.steps == self.kill_at and not Path(self.killed).exists():
-            Path(self.killed).touch()
+        self.seen += batch["x"][:, 0].tolist()
+        if self.steps == self.kill_at and not Path(self.folder, "killed").exists():
+            Path(self.folder, "killed").touch()
             os.kill(os.getpid(), signal.SIGKILL)
         guess = tracked["line"](batch["x"]).float()
         line = (guess - batch["y"]).square().mean() + 0.01 * self.modules["critic"](guess).mean()
@@ -48,16 +51,19 @@ class Line(Learner):
         return {"line": line * (torch.nan if self.steps == self.nan_at else 1), "critic": critic}
 
     def scores(self, batch):
+        if self.folder:
+            file = Path(self.folder, f"rank-{torch.distributed.get_rank()}.npz")
+            np.savez(file, seen=self.seen, steps=self.steps, **self.modules.state_dict())
         return {"error": (self.modules["line"](batch["x"]) - batch["y"]).abs()[:, 0]}
 
 
-def line_course(users=9, seed=0, validation_slope=3.0, faults=None, **settings):
+def line_course(users=9, seed=0, validation_slope=3.0, spies=None, **settings):
     """With the default settings and users, an epoch has ten steps."""
-    defaults = {"epochs": 5, "patience": 5, "batch_size": 36, "learning_rate": 0.05}
-    settings = TrainingSettings.parse(defaults | settings)
+    despies = {"epochs": 5, "patience": 5, "batch_size": 36, "learning_rate": 0.05}
+    settings = TrainingSettings.parse(despies | settings)
     counts = 8 * np.arange(1, users + 1)
     x = np.random.default_rng(0).normal(size=counts.sum())
-    learner = partial(Line, settings, **(faults or {}))
+    learner = partial(Line, settings, **(spies or {}))
     lesson = Lesson("line", learner, Points(counts, x), Points(counts, x, validation_slope))
     return Course.of("toy", settings, seed, [lesson])
 

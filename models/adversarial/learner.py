@@ -58,11 +58,14 @@ class Rivals(Learner):
     def scores(self, batch: Batch) -> dict[str, Tensor]:
         cells, _, answer = self.propose(batch)
         distance = (cells[torch.arange(len(cells)), answer] - batch["truth"]).norm(dim=1)
-        # One minus GEO-BLEU's closeness: unlike distance, it does not reward a point between two places.
+        # One minus GEO-BLEU's closeness: unlike distance, it gives nothing for lying in between.
         return {"error": 1 - (-0.5 * distance).exp(), "cells_off": distance, "exact": distance == 0}
 
     def propose(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """Cells, their probabilities, and which to answer. Shapes (batch, n, 2), (batch, n), (batch,)."""
+        """Cells, their probabilities, and the index of the answer among them.
+
+        Shapes (batch, n, 2), (batch, n) and (batch,).
+        """
         output = self.generator(batch)
         if self.settings.head == "point":
             chance = torch.ones_like(output[..., 0])

@@ -15,7 +15,8 @@ from nextstop.arrays import Int64s
 from nextstop.data.tasks import Task
 from nextstop.data.trajectories import Forecast, Trajectories
 from nextstop.errors import InputError
-from nextstop.models.adversarial.groups import N_GROUPS, band_name, group_of, join_small, regularity
+from nextstop.metrics.regularity import N_GROUPS, group_of, regularity
+from nextstop.models.adversarial.groups import band_name, join_small
 from nextstop.models.adversarial.learner import Rivals
 from nextstop.models.adversarial.rollout import Predictor
 from nextstop.models.adversarial.settings import AdversarialSettings

@@ -100,7 +100,7 @@ def test_without_validation_examples_every_epoch_runs(tmp_path):
 def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
     folder = Location.of(tmp_path)
     with pytest.raises(NextstopError, match=r"line loss became nan in epoch 3.*epoch 2 is kept"):
-        run_course(line_course(faults={"nan_at": 25}), folder=folder)
+        run_course(line_course(spies={"nan_at": 25}), folder=folder)
     assert same_weights(run_course(line_course(), folder=folder), run_course(line_course()))
 
 
