@@ -8,12 +8,13 @@ from typing import Any
 import ray
 import ray.train
 import ray.train.torch
+import safetensors.torch
 from ray.train.backend import Backend
 from ray.util.queue import Queue
 from torch import distributed
 
 from nextstop.data.storage import Location
-from nextstop.models.training import Course, DivergedError, Observer, Weights, run_course
+from nextstop.models.training import Course, DivergedError, Observer, run_course
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,16 @@ class TrainJob:
     news: Queue | None
     """Where rank 0 tells the driver of its progress: a method of `Observer`, and its argument."""
 
-    def __call__(self) -> Weights | DivergedError:
+    def __call__(self) -> dict[str, bytes] | DivergedError:
+        """Each lesson's weights as safetensors, since Ray Train refuses to return tensors."""
         rank = ray.train.get_context().get_world_rank()
         course, relay = ray.get(self.shares[rank]), _Relay(None if rank else self.news)
         try:
-            return run_course(course, ray.train.torch.get_device(), self.folder, relay)
+            weights = run_course(course, ray.train.torch.get_device(), self.folder, relay)
         except DivergedError as error:
             # Returned and not raised: Ray would start the run again, and it would end alike.
             return error
+        return {name: safetensors.torch.save(state) for name, state in weights.items()}
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import ray
+import safetensors.torch
 from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.util.queue import Queue
@@ -62,12 +63,12 @@ def train_on_ray(
             ),
         )
         try:
-            outcome: Weights | NextstopError = trainer.fit().return_value
+            outcome = trainer.fit().return_value
         except TrainingFailedError as error:
             raise _cause(error) from error
     if isinstance(outcome, NextstopError):
         raise outcome
-    return outcome
+    return {name: safetensors.torch.load(content) for name, content in outcome.items()}
 
 
 def _process_group(backend: str, scratch: str) -> TorchConfig:
