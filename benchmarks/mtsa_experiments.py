@@ -1,9 +1,8 @@
 """The MTSA-SC paper's experiments on the Geolife benchmark, and the search that precedes them.
 
-    python -m benchmarks.mtsa_experiments search bench/ search/ --gpu --processes 15
-    python -m benchmarks.mtsa_experiments report bench/ runs/ --gpu --processes 15
+    python -m benchmarks.mtsa_experiments bench/ runs/ --gpu --processes 14
 
-`search` reads history.csv alone, and gives each network the same number of trials. Each fitted
+The search reads history.csv alone, and gives each network the same number of trials. Each fitted
 network's scores are kept in the folder, so a second call fits only what is missing.
 """
 
@@ -28,7 +27,6 @@ from nextstop.pipelines.choosing import choose_model
 NETWORKS = ("mtsa-sc", "gru", "transformer")
 PAPER_DESIGN = "preset=paper,epochs=20,batch_size=256"
 FIXED_BY_THE_PAPER = {"width", "heads", "window", "history_trips"}
-BEST_IN_PAPER_DESIGN = {"mtsa-sc": "", "gru": "", "transformer": ""}
 ABLATIONS = {
     "w/o MM": "multi_task=false",
     "w/o SSAttn": "alignment=false",
@@ -71,14 +69,17 @@ def trial(name: str, number: int, in_paper_design: bool) -> str:
     return f"{name}:{','.join(drawn)}"
 
 
-def comparisons() -> dict[str, dict[str, str]]:
+def comparisons(best: Mapping[tuple[str, bool], str]) -> dict[str, dict[str, str]]:
     """The reported tables, each with the choice of model for each row."""
     default = {name: f"{name}:" for name in NETWORKS}
-    paper = {name: f"{name}:{PAPER_DESIGN},{BEST_IN_PAPER_DESIGN[name]}" for name in NETWORKS}
+    tuned, paper = ({name: best[name, design] for name in NETWORKS} for design in (False, True))
     for rows in (default, paper):
         rows |= {row: f"{rows['mtsa-sc']},{change}" for row, change in ABLATIONS.items()}
-    default |= {row: f"mtsa-sc:{change}" for row, change in WITHOUT_AIDS.items()}
-    return {"default": default, "paper's design": paper | {"untuned": "mtsa-sc:preset=paper"}}
+    return {
+        "paper's design": paper | {"untuned": "mtsa-sc:preset=paper"},
+        "default": default | {row: f"mtsa-sc:{change}" for row, change in WITHOUT_AIDS.items()},
+        "tuned": tuned,
+    }
 
 
 def start_process(exams: Mapping[str, Exam]) -> None:
@@ -110,56 +111,63 @@ def read_scores(runs: list[Run], folder: Path, title: str, exam: Exam) -> TripSc
     return TripScores(exam.prefixes.ids, exam.prefixes.user, values)
 
 
-def print_search(runs: list[Run], folder: Path, exams: Mapping[str, Exam]) -> None:
-    def mean_hit(run: Run) -> float:
-        scores = (read_scores([run], folder, *exam) for exam in exams.items())
-        return float(np.mean([each.overall()["hit@1"] for each in scores]))
+def fit_missing(
+    runs: list[Run], folder: Path, exams: Mapping[str, Exam], arguments: argparse.Namespace
+) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    missing = [run for run in dict.fromkeys(runs) if not run.file(folder).exists()]
+    with ProcessPoolExecutor(arguments.processes, None, start_process, (exams,)) as pool:
+        jobs = [pool.submit(fit_and_score, run, folder, arguments.gpu) for run in missing]
+    for job in jobs:
+        job.result()
 
-    print("\nhit@1, the mean over prefixes of 25, 50 and 75%")
-    for run in sorted(runs, key=lambda r: (PAPER_DESIGN in r.choice, r.choice[0], -mean_hit(r))):
-        print(f"{mean_hit(run):.4f} {run.choice}")
+
+def search(arguments: argparse.Namespace) -> dict[tuple[str, bool], str]:
+    """Each network's best trial, with the default's additions and in the paper's design."""
+    exams = {t: exam for t, exam in validation_exams(arguments.bench).items() if "prefix" in t}
+    trials = {
+        Run(trial(name, number, in_paper_design), 0): (name, in_paper_design)
+        for number in range(arguments.trials)
+        for in_paper_design in (True, False)
+        for name in NETWORKS
+    }
+    fit_missing(list(trials), folder := arguments.folder / "search", exams, arguments)
+    hits = {
+        run: np.mean([read_scores([run], folder, *e).overall()["hit@1"] for e in exams.items()])
+        for run in trials
+    }
+    print("\nValidation hit@1, the mean over prefixes of 25, 50 and 75%")
+    best = {}
+    for run in sorted(trials, key=lambda run: (trials[run], -hits[run])):
+        print(f"{hits[run]:.4f} {run.choice}")
+        best.setdefault(trials[run], run.choice)
+    return best
 
 
-def print_report(seeds: int, folder: Path, exams: Mapping[str, Exam]) -> None:
-    for table, rows in comparisons().items():
-        runs = {row: [Run(choice, seed) for seed in range(seeds)] for row, choice in rows.items()}
+def report(tables: Mapping[str, Mapping[str, str]], arguments: argparse.Namespace) -> None:
+    exams, seeds = benchmark_exams(arguments.bench), range(arguments.seeds)
+    choices = [choice for rows in tables.values() for choice in rows.values()]
+    runs = [Run(choice, seed) for seed in seeds for choice in choices]
+    fit_missing(runs, folder := arguments.folder / "report", exams, arguments)
+    for table, rows in tables.items():
         for title, exam in exams.items():
-            scores = {row: read_scores(runs[row], folder, title, exam) for row in rows}
+            scores = {
+                row: read_scores([Run(choice, seed) for seed in seeds], folder, title, exam)
+                for row, choice in rows.items()
+            }
             print_scores(f"{table}, {title}", scores)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("stage", choices=["search", "report"])
     parser.add_argument("bench", type=Path, help="the folder that geolife-benchmark wrote")
     parser.add_argument("folder", type=Path, help="where each run's scores are kept")
-    parser.add_argument("--trials", type=int, default=16, help="half as many in the paper's design")
+    parser.add_argument("--trials", type=int, default=6, help="for each network and design")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--processes", type=int, default=1)
     parser.add_argument("--gpu", action="store_true")
     arguments = parser.parse_args()
-    folder = arguments.folder
-    if arguments.stage == "search":
-        exams = {t: e for t, e in validation_exams(arguments.bench).items() if "prefix" in t}
-        runs = []
-        for number in range(arguments.trials):
-            runs += [Run(trial(name, number // 2, True), 0) for name in NETWORKS if number % 2 == 0]
-            runs += [Run(trial(name, number, False), 0) for name in NETWORKS]
-    else:
-        exams = benchmark_exams(arguments.bench)
-        choices = [choice for rows in comparisons().values() for choice in rows.values()]
-        runs = [Run(choice, seed) for seed in range(arguments.seeds) for choice in choices[::-1]]
-
-    folder.mkdir(parents=True, exist_ok=True)
-    missing = [run for run in runs if not run.file(folder).exists()]
-    with ProcessPoolExecutor(arguments.processes, None, start_process, (exams,)) as pool:
-        jobs = [pool.submit(fit_and_score, run, folder, arguments.gpu) for run in missing]
-    for job in jobs:
-        job.result()
-    if arguments.stage == "search":
-        print_search(runs, folder, exams)
-    else:
-        print_report(arguments.seeds, folder, exams)
+    report(comparisons(search(arguments)), arguments)
 
 
 if __name__ == "__main__":

@@ -70,7 +70,8 @@ class TripExamples:
         """The trip of each example."""
         offsets = offsets_of(self.counts)
         first = self.trips.user_offsets[:-1] + self.skipped
-        return np.arange(offsets[-1]) + np.repeat(first - offsets[:-1], self.counts)
+        trip: Int64s = np.arange(offsets[-1]) + np.repeat(first - offsets[:-1], self.counts)
+        return trip
 
     @cached_property
     def _archive(self) -> Archive:

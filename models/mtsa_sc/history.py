@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from nextstop.arrays import Bools, Float32s, Float64s, Int64s
 from nextstop.data.trips.earth import to_space
 from nextstop.data.trips.history import Earlier
+from nextstop.data.trips.lookup import Pairs
 from nextstop.data.trips.trips import Trips
 from nextstop.models.mtsa_sc.settings import NetworkSettings
 from nextstop.models.route.matching import PREFIX_CORNERS
-from nextstop.models.route.pool import Outlines, Pairs, Pool
+from nextstop.models.route.pool import Outlines, Pool
 from nextstop.models.route.votes import RETURN, Likeness, Votes, km_between
 
 N_FEATURES = 30
@@ -61,9 +62,9 @@ def choose(pool: Pool, prefixes: Trips, earlier: Earlier, settings: NetworkSetti
         vote = vote[np.lexsort((vote, -group_weight, groups >> 32))]
     else:
         vote = np.flatnonzero(~backwards)
+    slot = np.arange(len(vote)) - np.searchsorted(votes.prefix[vote], votes.prefix[vote])
+    vote, slot = vote[slot < settings.history_trips], slot[slot < settings.history_trips]
     prefix = votes.prefix[vote]
-    slot = np.arange(len(vote)) - np.searchsorted(prefix, prefix)
-    vote, prefix, slot = (array[slot < settings.history_trips] for array in (vote, prefix, slot))
 
     def in_place(values: NDArray[Any]) -> Float64s:
         return np.bincount(group, values).astype(np.float64)[group[vote]]

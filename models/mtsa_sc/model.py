@@ -1,9 +1,9 @@
 """The three networks as destination models: training, answering, saving and loading."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import safetensors.torch
@@ -39,7 +39,7 @@ WEIGHTS_FILE = "network.safetensors"
 class TripNetwork(Network[SettingsT, Trips], DestinationModel[SettingsT, Archive]):
     """A subclass names its settings and its encoder."""
 
-    encoder_type: ClassVar[Callable[[Any], nn.Module]]
+    encoder_type: ClassVar[type[nn.Module]]
     _vocabulary: Vocabulary | None = None
     _state: dict[str, Tensor] | None = None
     _network: DestinationNetwork | None = None
@@ -50,7 +50,7 @@ class TripNetwork(Network[SettingsT, Trips], DestinationModel[SettingsT, Archive
         seen = data.take(split.train)
         vocabulary = self._vocabulary = Vocabulary.of(seen)
         places = graph_embedding(seen, vocabulary, settings.width // 2, self.seed)
-        build = partial(_build, type(self).encoder_type, settings, vocabulary)
+        build = partial(_build, self.encoder_type, settings, vocabulary)
         n_training = np.bincount(data.user[split.train], minlength=data.n_users)
         n_validation = np.diff(data.user_offsets) - n_training
         training = TripExamples(data, 0 * n_training, n_training, vocabulary, settings, True)
@@ -100,7 +100,7 @@ class TripNetwork(Network[SettingsT, Trips], DestinationModel[SettingsT, Archive
     def _predictor(self, past: Past[Archive]) -> Predictor:
         vocabulary, state = self._trained()
         if self._network is None:
-            network = _build(type(self).encoder_type, self.settings, vocabulary)
+            network = _build(self.encoder_type, self.settings, vocabulary)
             network.load_state_dict(state)
             self._network = network.to(torch.float64).eval()
         return Predictor(self._network.to(self.device), vocabulary, self.settings, past.pool)
@@ -140,6 +140,6 @@ class Transformer(TripNetwork[TransformerSettings]):
 
 
 def _build(
-    encoder_type: Callable[[Any], nn.Module], settings: NetworkSettings, vocabulary: Vocabulary
+    encoder_type: type[nn.Module], settings: NetworkSettings, vocabulary: Vocabulary
 ) -> DestinationNetwork:
     return DestinationNetwork(settings, vocabulary, encoder_type(settings))
