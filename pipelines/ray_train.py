@@ -4,7 +4,7 @@ import signal
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -31,13 +31,14 @@ def train_on_ray(
     workers: int,
     *,
     gpu: bool = False,
-    cpus_each: float = 1.0,
+    resources: Mapping[str, float] | None = None,
     folder: Location | None = None,
     observer: Observer | None = None,
     callbacks: Sequence[Any] = (),
 ) -> Weights:
     """`run_course` on workers of the connected cluster, which must have room for them.
 
+    `resources` are each worker's, by default a CPU.
     `observer` is called in this process. `callbacks` are Ray Train's, such as Tune's
     `TuneReportCallback`, and get what `Observer.finished_epoch` does. Only rank 0 uses `folder`,
     and the weights come back through Ray, so nodes need no shared disk.
@@ -53,7 +54,9 @@ def train_on_ray(
             job.__call__,
             torch_config=_process_group("nccl" if gpu else "gloo", scratch),
             scaling_config=ScalingConfig(
-                num_workers=workers, use_gpu=gpu, resources_per_worker={"CPU": cpus_each}
+                num_workers=workers,
+                use_gpu=gpu,
+                resources_per_worker={"CPU": 1} if resources is None else dict(resources),
             ),
             run_config=RunConfig(
                 name=f"{course.model}-{uuid.uuid4().hex[:8]}",
