@@ -1,4 +1,4 @@
-"""Reading and writing synthetic data, beside the plain recipes with pandas and pyarrow.
+"""Reading and writing synthetic data, beside the plain recipes with pandas, pyarrow and Polars.
 
 Each reading recipe does the least that gives the same arrays: parse, order, and for GPS points
 project and keep the cell of longest dwell. None of them checks its input.
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyproj
 from pyarrow import csv
@@ -23,11 +24,13 @@ from nextstop.data.reading import read_records
 from nextstop.data.synth import synthesize
 from nextstop.data.terms import forecast_table
 from nextstop.data.trajectories import Trajectories
-from nextstop.data.writing import GZIP_LEVEL, write_tables
+from nextstop.data.writing import write_tables
 
 KEYS = ["uid", "d", "t"]
 ZONE, UTM = "Europe/Zurich", "EPSG:32632"
 POINTS_PER_SLOT = 4
+GZIP_LEVEL = 3
+"""The level of zlib whose files are nearest to ours in size."""
 
 
 def compare(title: str, rows: int, contenders: dict[str, Callable[[], object]]) -> None:
@@ -41,6 +44,20 @@ def challenge_with_pandas(path: Path) -> pd.DataFrame:
 
 def challenge_with_pyarrow(path: Path) -> pa.Table:
     return csv.read_csv(path).sort_by([(key, "ascending") for key in KEYS])
+
+
+def challenge_with_polars(path: Path) -> pl.DataFrame:
+    return pl.read_csv(path).sort(KEYS)
+
+
+def geolife_with_pandas(folder: Path) -> pd.DataFrame:
+    """Read as trackintel does, with a read_csv for each file. It stops short of gridding."""
+    names = ["lat", "lng", "date", "time"]
+    points = pd.concat(
+        pd.read_csv(path, skiprows=6, header=None, usecols=[0, 1, 5, 6], names=names)
+        for path in sorted(folder.rglob("*.plt"))
+    )
+    return points.assign(time=pd.to_datetime(points.date + " " + points.time, utc=True))
 
 
 def gps_with_pandas(path: Path) -> pd.DataFrame:
@@ -90,8 +107,8 @@ def run(users: int, folder: Path) -> None:
         city.n_rows,
         {
             "nextstop": lambda: write_tables([forecast_table(city)], path),
-            "pyarrow, same gzip level": lambda: write_with_pyarrow(table, folder / "a.csv.gz"),
-            "pandas, same gzip level": lambda: frame.to_csv(
+            "pyarrow, gzip level 3": lambda: write_with_pyarrow(table, folder / "a.csv.gz"),
+            "pandas, gzip level 3": lambda: frame.to_csv(
                 folder / "b.csv.gz", index=False, compression=packing
             ),
         },
@@ -105,6 +122,7 @@ def run(users: int, folder: Path) -> None:
             {
                 "nextstop": lambda file=file: read_records(file),
                 "pyarrow": lambda file=file: challenge_with_pyarrow(file),
+                "Polars": lambda file=file: challenge_with_polars(file),
                 "pandas": lambda file=file: challenge_with_pandas(file),
             },
         )
@@ -131,10 +149,21 @@ def run(users: int, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--users", type=int, default=4000, help="about 600 rows each")
-    users = parser.parse_args().users
+    parser.add_argument("--geolife", type=Path, help="also read this folder, such as Data/000")
+    arguments = parser.parse_args()
     pa.set_cpu_count(1)
     with tempfile.TemporaryDirectory() as folder:
-        run(users, Path(folder))
+        run(arguments.users, Path(folder))
+    if geolife := arguments.geolife:
+        options = ReadOptions(timezone="Asia/Shanghai")
+        compare(
+            "Read Geolife (real)",
+            len(geolife_with_pandas(geolife)),
+            {
+                "nextstop, gridded": lambda: read_records(geolife, options),
+                "pandas, not gridded": lambda: geolife_with_pandas(geolife),
+            },
+        )
 
 
 if __name__ == "__main__":

@@ -56,6 +56,8 @@ def read_points(source: Source, extra: Sequence[Column] = ()) -> Points:
     roles = ["time", *Positions.roles(source)]
     alone = source.chosen("uid") == ""
     names = source.require(*roles) if alone else source.require("uid", *roles)[1:]
+    source.log_rivals("uid")
+    source.log_rivals("time")
     date = source.find("date")
     columns: list[Column] = [Times(names[0], source.options, date if date != names[0] else None)]
     columns += [Positions.of(source), *extra, *([] if alone else [Ids(source.require("uid")[0])])]

@@ -1,6 +1,5 @@
 """Tables written as a stream, whole or not at all, in the format that the extension names."""
 
-import gzip
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -15,12 +14,10 @@ from pyarrow import csv
 
 from nextstop.data.storage import Location, PathLike
 from nextstop.data.tables.ids import FORMULA_START
-from nextstop.data.tables.parts import format_of
+from nextstop.data.tables.parts import GzipFile, format_of
 from nextstop.errors import InputError
 
 BLOCK_ROWS = 1 << 19
-GZIP_LEVEL = 3
-"""Twice as fast as the usual 6, for files a tenth larger."""
 
 EXTENSIONS = ".csv, .tsv or .geojson (each also with .gz), or .parquet"
 
@@ -74,9 +71,7 @@ def write_tables(tables: Iterable[pa.Table], path: PathLike | Location) -> int:
 
     with (
         location.replace() as file,
-        gzip.GzipFile("", "wb", GZIP_LEVEL, file, mtime=0)
-        if compression
-        else nullcontext(file) as sink,
+        GzipFile("", "wb", fileobj=file, mtime=0) if compression else nullcontext(file) as sink,
     ):
         _WRITERS[extension](first.schema, counted(), sink)
     return rows

@@ -161,6 +161,14 @@ def test_no_row_is_lost_or_repeated_when_a_long_file_turns_untidy(read, long_lin
     assert np.array_equal(records.x, np.arange(250_000) % 200 + 1)
 
 
+@pytest.mark.parametrize("lines_in_note", [2, 400_000])
+def test_a_note_of_many_lines_is_one_value_even_across_blocks(read, long_lines, lines_in_note):
+    lines = [f"{line},-" for line in long_lines[:100_000]]
+    lines[60_000] = lines[60_000][:-1] + '"' + "a\n" * lines_in_note + '"'
+    records = read("\n".join([HEADER + ",note", *lines]))
+    assert np.array_equal(records.x, np.arange(100_000) % 200 + 1)
+
+
 @pytest.mark.parametrize("blank_at", [0, 100_000, 249_999])
 def test_lines_are_counted_across_blocks_and_blank_rows(read, long_lines, blank_at):
     lines = [HEADER, *long_lines[:blank_at], "", "  ", *long_lines[blank_at:], "1,1,1,1,oops"]
@@ -173,6 +181,13 @@ def test_a_truncated_gzip_is_refused(read, long_lines, share):
     packed = gzip.compress("\n".join(long_lines).encode(), 1)
     with pytest.raises(InputError, match=r"city.csv.gz, line \d+ or later: the file is truncated"):
         read(packed[: int(len(packed) * share)], "city.csv.gz")
+
+
+def test_a_corrupt_gzip_is_refused(read, long_lines):
+    packed = gzip.compress("\n".join(long_lines).encode(), 1)
+    for damaged in (packed[:-8] + bytes(8), packed[:10] + b"\xff" * 99, CLEAN.encode()):
+        with pytest.raises(InputError, match="the file is truncated or cannot be read"):
+            read(damaged, "city.csv.gz")
 
 
 @pytest.mark.parametrize("rows_before", [0, 200])

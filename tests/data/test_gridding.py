@@ -158,6 +158,13 @@ def test_columns_of_any_name_and_a_single_persons_file(tmp_path):
         table_of(frame, columns="who=uid")
 
 
+def test_of_two_id_columns_the_users_wins_and_the_log_says_so(caplog):
+    frame = walk()
+    with caplog.at_level(logging.INFO, "nextstop"):
+        assert table_of(frame.assign(traj_id=1)) == table_of(frame)
+    assert "uid is the column uid. For another, use --columns uid=traj_id" in caplog.text
+
+
 def test_strays_are_dropped_and_counted_and_change_nothing_else(tmp_path, caplog):
     strays = [
         ("ann", "1970-01-01 00:00:00", *ZURICH),

@@ -3,6 +3,7 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 import pytest
+from commands import nextstop
 
 from nextstop.data import prepared
 from nextstop.data.documents import Document
@@ -89,6 +90,18 @@ def test_options_cannot_silently_differ_from_those_prepared_with(tmp_path):
     assert read_records(tmp_path, options).grid == read_records(tmp_path).grid
     with pytest.raises(InputError, match="--slot-minutes cannot change it"):
         read_records(tmp_path, ReadOptions(slot_minutes=60))
+
+
+def test_the_command_reports_what_it_dropped_and_a_fault_leaves_its_output(tmp_path):
+    GPS.rename(columns={"uid": "who"}).to_csv(gps := tmp_path / "gps.csv")
+    done = nextstop("prepare", gps, "--out", tmp_path / "out", "--columns", "uid=who")
+    assert done.status == 0
+    assert "kept 2 of 4 points" in done.err
+    assert "dropped 2 points with no" in done.err
+    refused = nextstop("prepare", gps, "--out", tmp_path / "out")
+    assert refused.status == 2
+    assert "gps.csv, line 1: no column for uid" in refused.err
+    assert_same(read_records(tmp_path / "out"), read_records(GPS))
 
 
 def test_a_folder_with_other_files_is_left_alone(tmp_path):

@@ -16,7 +16,7 @@ from nextstop.data.limits import MOST_LINE_BYTES
 from nextstop.data.storage import Location
 from nextstop.data.tables.columns import shown
 from nextstop.data.tables.header import HEAD_LINES, Layout, find_layout, row_above
-from nextstop.data.tables.parts import Part, Wanted, open_stream
+from nextstop.data.tables.parts import READ_ERRORS, Part, Wanted, open_stream
 from nextstop.errors import InputError
 
 
@@ -48,7 +48,7 @@ class DelimitedFile(Part):
         try:
             if not (any(wanted.values()) and (yield from self._typed(places, wanted))):
                 yield from self._text(places)
-        except OSError as error:
+        except READ_ERRORS as error:
             raise self._damaged(self._first_unsure_line, error) from error
         except UnicodeError as error:
             raise self._not_text(self.label) from error
@@ -112,7 +112,7 @@ class DelimitedFile(Part):
             ),
             arrow_csv.ParseOptions(
                 delimiter=self.layout.delimiter,
-                newlines_in_values=True,
+                newlines_in_values=not types,  # slower, and such rows are irregular anyway
                 ignore_empty_lines=False,
                 invalid_row_handler=on_ragged_row,
             ),
@@ -184,7 +184,7 @@ class DelimitedFile(Part):
                     number += 1
         except UnicodeError as error:
             raise self._not_text(self.label) from error
-        except OSError as error:
+        except READ_ERRORS as error:
             raise self._damaged(number, error) from error
 
     def _not_text(self, place: str) -> InputError:
@@ -193,7 +193,7 @@ class DelimitedFile(Part):
             "encoding, such as --encoding cp1252 or --encoding utf-16."
         )
 
-    def _damaged(self, line: int, error: OSError) -> InputError:
+    def _damaged(self, line: int, error: Exception) -> InputError:
         return InputError(
             f"{self.label}, line {line} or later: the file is truncated or cannot be read "
             f"({error}). Copy or download it again."

@@ -28,28 +28,35 @@ def find_layout(lines: Sequence[str], known: Collection[str]) -> Layout:
     The header is the line that names the most known columns. With none, columns are numbered
     from 1, unless they are the challenge's five.
     """
-    splits = {mark: [_split(line, mark) for line in lines] for mark in DELIMITERS}
-    named = {
-        (mark, line): len({folded(name) for name in fields if not _is_number(name)} & set(known))
-        for mark, rows in splits.items()
-        for line, fields in enumerate(rows)
-    }
-    mark, line = max(named, key=named.__getitem__)
-    if named[mark, line] < 2:
-        # Decimal commas can outnumber semicolons, so the comma is the last resort.
-        widths = {mark: _usual_width(rows) for mark, rows in splits.items()}
-        mark = max(widths, key=lambda mark: (widths[mark] > 1, mark != ",", widths[mark]))
-        filled = [sum(map(bool, fields)) for fields in splits[mark]]
-        line = next(i for i, count in enumerate(filled) if 2 * count > max(filled))
-        if any(map(_is_number, first := splits[mark][line])):
+    most, mark, line = 0, ",", 0
+    for number, text in enumerate(lines):
+        if most >= 2 and any(map(_is_number, _split(text, mark))):
+            break  # the data has begun
+        for delimiter in DELIMITERS:
+            names = {folded(name) for name in _split(text, delimiter) if not _is_number(name)}
+            if (named := sum(name in known for name in names)) > most:
+                most, mark, line = named, delimiter, number
+    if most < 2:
+        mark, line = _first_full_line(lines)
+        if any(map(_is_number, first := _split(lines[line], mark))):
             return Layout(mark, _unnamed(first), line, first)
-    names = splits[mark][line]
-    below = next((fields for fields in splits[mark][line + 1 :] if any(fields)), [])
-    if not any(below[len(names) :]):  # a separator may end the rows and not the header
-        names += below[len(names) :]
-    while len(names) > len(below) > 0 and not names[-1]:
-        names.pop()
-    return Layout(mark, names, line + 1, below)
+    rows = (_split(text, mark) for text in lines[line:])
+    header, below = next(rows), next(filter(any, rows), [])
+    if not any(below[len(header) :]):  # a separator may end the rows and not the header
+        header += below[len(header) :]
+    while len(header) > len(below) > 0 and not header[-1]:
+        header.pop()
+    return Layout(mark, header, line + 1, below)
+
+
+def _first_full_line(lines: Sequence[str]) -> tuple[str, int]:
+    """The delimiter that splits most lines alike, and the first line that is no mere title."""
+    splits = {mark: [_split(line, mark) for line in lines] for mark in DELIMITERS}
+    widths = {mark: _usual_width(rows) for mark, rows in splits.items()}
+    # Decimal commas can outnumber semicolons, so the comma is the last resort.
+    mark = max(widths, key=lambda mark: (widths[mark] > 1, mark != ",", widths[mark]))
+    filled = [sum(map(bool, fields)) for fields in splits[mark]]
+    return mark, next((line for line, count in enumerate(filled) if 2 * count > max(filled)), 0)
 
 
 def row_above(lines: Sequence[str], layout: Layout) -> int | None:

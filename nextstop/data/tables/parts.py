@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
+from isal import igzip, igzip_lib
 
 from nextstop.data.limits import MOST_GEOJSON_BYTES
 from nextstop.data.storage import Location
@@ -17,6 +18,10 @@ Wanted = Mapping[str, pa.DataType | None]
 """Columns by name, each with the type that its text should be tried as."""
 
 COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
+READ_ERRORS: tuple[Any, ...] = (OSError, EOFError, igzip_lib.IsalError)
+
+GzipFile: Any = igzip.IGzipFile
+"""ISA-L's gzip, which reads three times and writes eight times as fast as zlib's."""
 
 
 def format_of(location: Location) -> tuple[str, str | None]:
@@ -27,9 +32,11 @@ def format_of(location: Location) -> tuple[str, str | None]:
     return (last if words else ""), None
 
 
-def open_stream(location: Location) -> pa.NativeFile:
-    """The file's bytes, decompressed."""
-    return pa.input_stream(location.open(), compression=format_of(location)[1])
+def open_stream(location: Location) -> Any:
+    """The file's bytes, decompressed. Reading may raise any of `READ_ERRORS`."""
+    if (compression := format_of(location)[1]) == "gzip":
+        return GzipFile(fileobj=location.open(), mode="rb")
+    return pa.input_stream(location.open(), compression=compression)
 
 
 class Part:
@@ -181,6 +188,7 @@ class GeoJsonFile(Part):
         return f"{self.label}, feature {row + 1}"
 
     def _load(self, location: Location) -> Any:
+        unreadable: tuple[type[Exception], ...] = (*READ_ERRORS, UnicodeError, RecursionError)
         try:
             with open_stream(location) as stream:
                 content = stream.read(MOST_GEOJSON_BYTES + 1)
@@ -194,7 +202,7 @@ class GeoJsonFile(Part):
             raise InputError(
                 f"{self.label}, line {error.lineno}: not JSON: {error.msg}."
             ) from error
-        except (OSError, UnicodeError, RecursionError) as error:
+        except unreadable as error:
             raise InputError(f"{self.label} cannot be read: {error}.") from error
 
     def _column(self, name: str) -> pa.Array:

@@ -92,9 +92,16 @@ class Source:
                 f"{self} has no column {chosen}, which --columns names for {role}. "
                 f"It has: {listed(self.names)}."
             )
-        taken = {folded(name) for name in self.options.columns.values()}
-        free = (alias for alias in self.roles.get(role, (role,)) if folded(alias) not in taken)
-        return next(filter(None, (_named(self._parts[0], alias) for alias in free)), None)
+        return next(self._candidates(role), None)
+
+    def log_rivals(self, role: str) -> None:
+        """Say which column plays a role, if the user has not and several could."""
+        names = [name for name in self._candidates(role) if folded(name) != "date"]
+        if self.chosen(role) is None and len(names) > 1:
+            log.info(
+                f"{self}: {role} is the column {names[0]}. For another, use "
+                f"--columns {role}={names[1]}."
+            )
 
     def require(self, *roles: str) -> list[str]:
         """The column that plays each role."""
@@ -145,6 +152,11 @@ class Source:
 
     def fault(self, row: SupportsIndex, cause: str) -> InputError:
         return InputError(f"{self.where(row)}: {cause}")
+
+    def _candidates(self, role: str) -> Iterator[str]:
+        taken = {folded(name) for name in self.options.columns.values()}
+        free = (alias for alias in self.roles.get(role, (role,)) if folded(alias) not in taken)
+        return filter(None, (_named(self._parts[0], alias) for alias in free))
 
     def _open_all(self, location: Location) -> Iterator[Part]:
         if location.is_file():
