@@ -84,7 +84,7 @@ def backtest(
         models = [*(models or ("slot-mode", "bigram")), COPY_BASELINE]
     chosen = choose_models(models, settings, seed, DEFAULT_MODELS, registry.FORECASTERS)
     contenders = {
-        label: _forecaster(model, protocol == "next-step") for label, (model, _) in chosen.items()
+        label: as_forecaster(model, protocol == "next-step") for label, (model, _) in chosen.items()
     }
     protocol, splits = read_splits(data, options.for_forecasts(), days, protocol, users, seed)
     tasks = [task for task, _ in splits]
@@ -170,7 +170,7 @@ def score_model(
     return Scores.concatenate([scores for scores, _ in results]), tally
 
 
-def _forecaster(model: object, one_step_ahead: bool) -> Forecaster[Any, Any]:
+def as_forecaster(model: object, one_step_ahead: bool) -> Forecaster[Any, Any]:
     assert isinstance(model, Forecaster)
     if one_step_ahead and type(model).predict_steps is Forecaster.predict_steps:
         raise InputError(

@@ -21,7 +21,7 @@ from nextstop.models import registry
 from nextstop.models.base import Model
 from nextstop.models.settings import unknown_name
 from nextstop.pipelines import questions
-from nextstop.pipelines.backtest import _forecaster
+from nextstop.pipelines.backtest import as_forecaster
 from nextstop.pipelines.choosing import assignments, choose_model, registered_name
 from nextstop.pipelines.cluster import Compute, connect, placeable_workers
 from nextstop.pipelines.resuming import scratch_for
@@ -91,18 +91,15 @@ def tune(
     else:
         _refuse(chosen, prefix_share=prefix_share, missing_rate=missing_rate)
         _check_protocol(chosen, protocol, edition)
-    compute, folder = Compute(workers, address, gpu), None if out is None else Location.of(out)
     if gpu and (workers == 0 or not chosen.runs_on_gpu):
         chosen.use_gpu()
+    compute = Compute(workers, address, gpu).checked()
+    folder = None if out is None else Location.of(out)
 
     with ExitStack() as stack:
         if folder:
             check_writable(folder)
             stack.enter_context(scratch_for(folder / SEARCH_FILE))
-        if workers or address or (gpu and workers is None):
-            # A plan that cannot be placed fails now, and not after the data has been read.
-            stack.enter_context(connect(compute))
-            placeable_workers(compute)
         inputs = questions.listed(data)
         shared: dict[str, Any] = {"metric": metric, "hold_back": hold_back, "users": users}
         validation: Validation
@@ -164,7 +161,7 @@ def _check_protocol(model: Model[Any], protocol: Protocol | None, edition: Editi
     check_edition(edition)
     if protocol not in (None, *get_args(Protocol)):
         raise InputError(unknown_name("protocol", str(protocol), get_args(Protocol)))
-    _forecaster(model, protocol == "next-step")
+    as_forecaster(model, protocol == "next-step")
 
 
 def _new_search(model: Model[Any], fixed: set[str], space: Space, validation: Validation) -> Search:

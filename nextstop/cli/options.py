@@ -21,6 +21,21 @@ From = Annotated[
         "--from", metavar="DAY|DATE", help="Where --days begins. Later records are then hidden."
     ),
 ]
+HiddenDays = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Days to hide. Default: 15, or a quarter of short data."),
+]
+Users = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Users to score. Default: 3,000; under masked, half at most."),
+]
+PrefixShare = Annotated[
+    float | None,
+    typer.Option(metavar="SHARE", help="Of a trip's points to show. Default: a random number."),
+]
+MissingRate = Annotated[
+    float | None, typer.Option(metavar="SHARE", help="Of trips' points to drop, such as 0.25.")
+]
 
 _MODEL, _COMPUTE = "Model", "Where to run"
 Model = Annotated[

@@ -70,29 +70,16 @@ def backtest(
             rich_help_panel="Model",
         ),
     ] = None,
-    days: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Days to hide. Default: 15, or a quarter of short data."),
-    ] = None,
+    days: options.HiddenDays = None,
     protocol: Annotated[
         Literal["masked", "forecast", "next-step", "destinations"] | None,
         typer.Option(
             help="Default: destinations for its models, masked for masked rows, else forecast."
         ),
     ] = None,
-    users: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", help="Users to score. Default: 3,000; under masked, half at most."
-        ),
-    ] = None,
-    prefix_share: Annotated[
-        float | None,
-        typer.Option(metavar="SHARE", help="Of a trip's points to show. Default: a random number."),
-    ] = None,
-    missing_rate: Annotated[
-        float | None, typer.Option(metavar="SHARE", help="Of trips' points to drop, such as 0.25.")
-    ] = None,
+    users: options.Users = None,
+    prefix_share: options.PrefixShare = None,
+    missing_rate: options.MissingRate = None,
     objective: options.Objective = None,
     edition: options.Edition = 2025,
     json: options.Json = False,

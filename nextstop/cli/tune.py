@@ -45,19 +45,15 @@ def tune(
     hold_back: Annotated[
         bool, typer.Option(help="Keep the period that `backtest` scores from every trial.")
     ] = True,
-    users: Annotated[int | None, typer.Option(metavar="N", help="As for `backtest`.")] = None,
-    days: Annotated[int | None, typer.Option(metavar="N", help="As for `backtest`.")] = None,
+    users: options.Users = None,
+    days: options.HiddenDays = None,
     protocol: Annotated[
         Literal["masked", "forecast", "next-step"] | None,
         typer.Option(help="For forecasters. Default: masked for masked rows, else forecast."),
     ] = None,
     edition: options.Edition = 2025,
-    prefix_share: Annotated[
-        float | None, typer.Option(metavar="SHARE", help="As for `backtest`.")
-    ] = None,
-    missing_rate: Annotated[
-        float | None, typer.Option(metavar="SHARE", help="As for `backtest`.")
-    ] = None,
+    prefix_share: options.PrefixShare = None,
+    missing_rate: options.MissingRate = None,
     config: options.Config = None,
     assignments: options.Set = None,
     seed: options.Seed = 0,

@@ -75,6 +75,7 @@ class TrialActor(tune.Trainable):
         assert isinstance(self._verdicts, Queue)
         # This actor holds a CPU and idles while its worker trains, so the worker asks only for the
         # same node, or for a GPU. Asking for CPUs too could deadlock: trials may hold them all.
-        beside = {} if self._gpu else {f"node:{ray.util.get_node_ip_address()}": 0.001}
+        address = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
+        beside = {} if self._gpu else {f"node:{address}": 0.001}
         ask = AskEachEpoch(self._news, self._verdicts)
         network.adopt(train_on_ray(course, 1, gpu=self._gpu, resources=beside, callbacks=[ask]))

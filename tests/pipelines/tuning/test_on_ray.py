@@ -1,0 +1,100 @@
+"""`tune` on a real Ray with two CPUs and no dashboard."""
+
+import os
+import signal
+from dataclasses import dataclass
+
+import journeys
+import pytest
+import ray
+from searches import ledger_of, search_of
+
+import nextstop
+from nextstop.errors import InputError
+from nextstop.pipelines.tuning.records import Search
+
+pytestmark = pytest.mark.usefixtures("ray_cluster")
+
+SMALL_NETWORK = {"epochs": 4, "width": 16, "epoch_examples": 256}
+
+
+def outcomes(search):
+    return [trial.model_dump(exclude={"seconds"}) for trial in search.trials]
+
+
+def held_groups():
+    groups = ray.util.placement_group_table()
+    return {key for key, group in groups.items() if group["state"] != "REMOVED"}
+
+
+def test_ray_goes_on_from_a_search_in_process_and_gives_the_same_trials(
+    city_files, tmp_path, capfd
+):
+    data, handler = city_files / "data.csv.gz", signal.getsignal(signal.SIGINT)
+    nextstop.tune("similarity", data, tmp_path, trials=2, workers=0)
+    on_ray = nextstop.tune("similarity", data, tmp_path, trials=9, workers=1)
+    assert outcomes(on_ray) == outcomes(nextstop.tune("similarity", data, trials=9, workers=0))
+    assert on_ray == Search.load(tmp_path)
+    assert signal.getsignal(signal.SIGINT) is handler
+    assert not capfd.readouterr().out
+
+
+def test_a_trial_whose_process_dies_is_retried_once_and_the_search_goes_on(tmp_path):
+    from nextstop.pipelines.tuning.on_ray import search_on_ray
+
+    @dataclass
+    class Treacherous:
+        training = ()
+
+        def score(self, model):
+            neighbours, mark = model.settings.neighbours, tmp_path / "died"
+            if neighbours == 1 or (neighbours == 2 and not mark.exists()):
+                if neighbours == 2:
+                    mark.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return {"score": 1 / (neighbours - 3)}
+
+    ledger = ledger_of(search_of("similarity", {"neighbours": [1, 2, 3, 4]}), 9)
+    search_on_ray(ledger, Treacherous(), at_once=2, gpu=False)
+    trials = {trial.settings["neighbours"]: trial for trial in ledger.search.trials}
+    assert {n: trial.scores.get("score") for n, trial in trials.items()} == {
+        8: 0.2,
+        1: None,
+        2: -1,
+        3: None,
+        4: 1,
+    }
+    assert "crashed 2 times" in trials[1].cause
+    assert trials[3].cause == "ZeroDivisionError: division by zero"
+
+
+def test_a_lagging_ray_train_job_is_pruned_and_frees_its_worker_for_the_next_trial():
+    town, before = journeys.town(), held_groups()
+    options = {"space": {"learning_rate": [1e-7, 1e-8]}, "settings": SMALL_NETWORK}
+    on_ray = nextstop.tune("gru", town, workers=1, **options)
+    here = nextstop.tune("gru", town, workers=0, **options)
+    assert [trial.status for trial in on_ray.trials] == ["finished", "pruned", "pruned"]
+    for there, expected in zip(on_ray.trials, here.trials, strict=True):
+        assert there.errors == pytest.approx(expected.errors, rel=1e-4)
+        assert there.scores == pytest.approx(expected.scores, rel=1e-3)
+    assert held_groups() == before
+
+
+def test_a_time_budget_ends_jobs_that_hold_every_cpu_and_leaves_nothing_held(city_files):
+    before = held_groups()
+    endless = {"epochs": 10**6, "patience": 10**6, "validation_days": 0}
+    data = city_files / "data.csv.gz"
+    search = nextstop.tune("adversarial", data, settings=endless, time_budget="12s", workers=2)
+    assert not search.trials
+    assert held_groups() == before
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"workers": 3}, "cannot place 3 worker"), ({"gpu": True}, "Leave out --gpu")],
+)
+def test_a_plan_that_cannot_be_placed_fails_before_the_data_is_read(options, message):
+    if options.get("gpu") and ray.cluster_resources().get("GPU"):
+        pytest.skip("this machine has a GPU")
+    with pytest.raises(InputError, match=message):
+        nextstop.tune("gru", "no-such-file.csv", **options)
