@@ -93,7 +93,7 @@ def crowd(
         raise InputError(f"--min-count is {min_count:g}. Give 0 or more.")
     if stale_days < 1:
         raise InputError(f"--stale-days is {stale_days}. Give 1 or more.")
-    compute, options = Compute(workers, address, gpu), ReadOptions.parse(reading)
+    compute, options = Compute(workers, address, gpu).checked(), ReadOptions.parse(reading)
     chosen, unfitted = choose_model(
         model, settings, seed, questions.DEFAULT_FORECASTER, registry.FORECASTERS
     )

@@ -55,9 +55,9 @@ def _payload(report: Report) -> Any:
     if not (city := report.city):
         return _plain(report)
     payload = _plain(replace(report, city=replace(city, people=np.empty(0))))
-    # All first bytes, then all second bytes: that halves the size, and deflates faster.
-    planes = city.people.astype("<f4").reshape(-1, 1).view(np.uint8).T.tobytes()
-    payload["city"]["people"] = base64.b64encode(zlib.compress(planes, 3)).decode()
+    # Tile by tile, and all first bytes before all second bytes, so that like follows like.
+    planes = city.people.T.astype("<f4", order="C").reshape(-1, 1).view(np.uint8).T.tobytes()
+    payload["city"]["people"] = base64.b64encode(zlib.compress(planes, 4)).decode()
     return payload
 
 

@@ -68,7 +68,10 @@ def _facts(sources: Sources) -> dict[str, str]:
 
 def _notes(sources: Sources) -> list[str]:
     cases = sources.manifest.notes if sources.manifest else {}
-    notes = [*sources.notes, *(f"{count:,} {case}." for case, count in cases.items())]
+    notes = [
+        *sources.notes,
+        *(f"{case[0].upper()}{case[1:]}: {count:,}." for case, count in cases.items()),
+    ]
     if sources.known is None:
         notes.append("No history is shown. Give the data that was predicted from as --data.")
     return notes

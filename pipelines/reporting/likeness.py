@@ -15,7 +15,9 @@ MOST_SAMPLED = 12
 NEIGHBOURS = 2
 MOST_DAYS = 7
 HOURS = 24
-BLOCK_USERS = 20_000
+PROBES = 23
+"""Rows by which neighbours are chosen. A prime number of them falls on all times of day."""
+FAR_CELLS = 8
 
 
 def likeness_of(sources: Sources, sampled: Int64s, edition: Edition) -> Likeness | None:
@@ -34,18 +36,15 @@ def likeness_of(sources: Sources, sampled: Int64s, edition: Edition) -> Likeness
 
 
 def _with_neighbours(predicted: Trajectories, sampled: Int64s) -> Int64s:
-    """Each user, then the nearest others by mean cell: strangers in a large city all score 0."""
-    centres = np.empty((predicted.n_users, 2))
-    for first in range(0, predicted.n_users, BLOCK_USERS):
-        bounds = predicted.offsets[first : first + BLOCK_USERS + 1]
-        for axis, cells in enumerate((predicted.x, predicted.y)):
-            sums = np.append(0, cells[bounds[0] : bounds[-1]]).cumsum()[bounds - bounds[0]]
-            centres[first : first + BLOCK_USERS, axis] = np.diff(sums) / np.diff(bounds).clip(1)
+    """Each user, then those most often forecast near them: strangers in a large city score 0."""
+    shares = np.arange(PROBES) / PROBES
+    rows = predicted.offsets[:-1, None] + (predicted.counts[:, None] * shares).astype(np.int64)
+    x, y = (cells.take(rows, mode="clip") for cells in (predicted.x, predicted.y))
     free, users = np.ones(predicted.n_users, np.bool_), []
     free[sampled] = False
     for user in sampled:
         others = np.flatnonzero(free)
-        distance = np.hypot(*(centres[others] - centres[user]).T)
+        distance = (abs(x - x[user]) + abs(y - y[user])).clip(max=FAR_CELLS).sum(axis=1)[others]
         nearest = others[np.argsort(distance, kind="stable")[:NEIGHBOURS]]
         free[nearest] = False
         users += [user, *nearest]

@@ -19,6 +19,8 @@ MOST_FRAMES = 768
 MOST_TILES = 12_000
 MOST_COUNTS = 4_000_000
 """Frames times tiles."""
+TAIL_SHARE = 0.15
+"""Of all visits, the most that a backdrop leaves out rather than merge cells."""
 CUT_LONGITUDE = -169
 """Maps are cut in the Bering Strait, since the date line runs through inhabited land."""
 
@@ -37,10 +39,16 @@ def path_of_cells(grid: Grid, x: ArrayLike, y: ArrayLike) -> Path:
 
 
 def backdrop_of(grid: Grid, visits: NDArray[Any], subject: str) -> Backdrop:
-    """`visits` is indexed `[x, y]`. `subject` ends the sentence "Grey shows where"."""
+    """`visits` is indexed `[x, y]`. `subject` follows "Grey shows where"."""
+    # The long thin tail, such as one train ride, would otherwise make every tile coarse.
+    ascending = np.sort(visits[visits > 0])
+    tail = np.searchsorted(ascending.cumsum(), TAIL_SHARE * ascending.sum())
+    visits = visits * (visits >= ascending[max(min(tail, len(ascending) - MOST_TILES), 0)])
     tiles, tile_of = _tiles(grid, visits, MOST_TILES)
     weight = np.bincount(tile_of[visits > 0], visits[visits > 0]).astype(np.float64)
-    return Backdrop(grid.crs is not None, tiles, weight, f"Grey shows where {subject}.")
+    return Backdrop(
+        grid.crs is not None, tiles, weight, f"Grey shows where {subject}, darker for more."
+    )
 
 
 def city_map(
@@ -88,7 +96,7 @@ def _tiles(grid: Grid, visits: NDArray[Any], most: int) -> tuple[Tiles, Int64s]:
     middle = (side + 1) / 2
     path = path_of_cells(grid, (squares >> 16) * side + middle, (squares & 0xFFFF) * side + middle)
     width = height = float(side)
-    if grid.crs is not None and len(squares):
+    if grid.crs is not None:
         height *= grid.cell_km / KM_PER_DEGREE
         width = height / np.cos(np.radians(np.average(path.y[square], weights=visits[x, y])))
     return Tiles(path.x, path.y, width, height, side * grid.cell_meters), tile_of

@@ -27,7 +27,7 @@ from nextstop.reports.views import Backdrop, Path, RankedTrip, Report, ScoreShee
 SHOWN_RANKS = 10
 SHOWN_POINTS = 300
 BACKDROP_POINTS = 2_000_000
-BACKDROP_METERS = 250
+BACKDROP_METERS = 125
 
 
 def with_ranked(

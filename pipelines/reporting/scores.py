@@ -28,6 +28,11 @@ def score_sheet(sources: Sources, evaluation: Evaluation) -> ScoreSheet:
         _breakdown("By hour", _by_hour(evaluation), ["accuracy", "error_km"]),
     ]
     description = evaluation.description
+    if "own_cells" in names:
+        description += (
+            " Own cells and city cells are the shares of answers in a cell that the user, or "
+            "anyone, had visited before."
+        )
     if by_regularity := _by_regularity(sources, scores):
         breakdowns.append(_breakdown("By regularity", by_regularity, names, is_series=False))
         description += (

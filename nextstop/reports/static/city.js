@@ -1,7 +1,7 @@
 // The city map and its time slider.
 
 const HEAT = ["#fbdc8e", "#f8b45a", "#f0853c", "#db5433", "#ab2a43", "#6c1552", "#2d0b46"];
-const FRAME_MILLISECONDS = 180, FEW_TILES = 250;
+const FRAME_MILLISECONDS = 180;
 
 /** Float32s from base64 of their deflated bytes: all first bytes, then all second ones. */
 async function unpacked(text) {
@@ -28,17 +28,16 @@ async function drawCity(section, city, atlas) {
   const { tiles, times, unplaced } = city, size = tiles.x.length;
   const people = await unpacked(city.people), classes = classesOf(people);
   const colors = classes.length > 4 ? HEAT.slice(-classes.length) : HEAT.slice(2, 2 + classes.length);
-  const frameOf = (frame) => people.subarray(frame * size, (frame + 1) * size);
-  const visits = new Float64Array(size);
-  people.forEach((value, at) => (visits[at % size] += value));
-  const ranges = size ? atlas.around(tiles.x, tiles.y, visits) : [[0, 1], [0, 1]];
+  const frameOf = (frame) => tiles.x.map((_, tile) => people[tile * times.length + frame]);
+  const visits = tiles.x.map((_, tile) => sum(people.subarray(tile * times.length, (tile + 1) * times.length)));
+  const ranges = atlas.around(tiles.x, tiles.y, visits);
   const occupied = sum(people.map((value) => value > 0)) / times.length;
   const [slider, clock, play, map] = ["input", "output", ".play", ".map"].map((part) => section.querySelector(part));
 
   const side = tiles.meters < 1000 ? `${tiles.meters} m` : `${tiles.meters / 1000} km`;
   const keys = classes.map((bound, level) =>
     swatch(colors[level], level || bound >= 1 ? `${counted(bound)}+` : "over 0"));
-  section.querySelector(".key").append(heading(`People in a square of ${side}`), ...(size ? keys : []));
+  section.querySelector(".key").append(heading(`People in a square of ${side}`), ...keys);
 
   function show() {
     const frame = slider.valueAsNumber, values = frameOf(frame);
@@ -50,9 +49,7 @@ async function drawCity(section, city, atlas) {
       customdata: filled.map((tile) => values[tile]), mode: "none", showlegend: false,
       hovertemplate: `%{customdata:,.1~f} at ${atlas.inDegrees ? "%{y:.4f}, %{x:.4f}" : "x %{x}, y %{y}"}<extra></extra>`,
     };
-    // A few tiles in a large city would be specks, so they are drawn wider than they are.
-    const outline = occupied < FEW_TILES ? 5 : 0.6;
-    atlas.draw(map, [hover], ranges, "city", size ? tileShapes(tiles, classOf, colors, outline) : []);
+    atlas.draw(map, [hover], ranges, "city", tileShapes(tiles, classOf, colors, occupied));
     clock.textContent = times[frame];
     slider.setAttribute("aria-valuetext", times[frame]);
     const others = Object.entries(unplaced).map(([name, counts]) => [name, counted(counts[frame])]);

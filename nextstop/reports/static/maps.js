@@ -1,9 +1,13 @@
 // Maps without a map server: the data's own density, in grey, gives the city its shape.
 
-const GREYS = ["#f1f2f4", "#e6e8eb", "#d9dce1", "#c6cbd2"];
+const GREYS = ["#f3f4f6", "#eaecf0", "#dfe2e8", "#d2d7de", "#c2c8d1"];
+const FEW_TILES = 250;
 
-/** A shape for each colour, of the tiles in that class. Class -1 is not drawn. */
-function tileShapes(tiles, classOf, colors, outline = 0.6) {
+/**
+ * A shape for each colour, of the tiles in that class. Class -1 is not drawn. Where the `usual`
+ * number of tiles is small they would be specks in a large city, and are drawn wider than they are.
+ */
+function tileShapes(tiles, classOf, colors, usual) {
   const paths = colors.map(() => []);
   const [dx, dy] = [tiles.width / 2, tiles.height / 2];
   tiles.x.forEach((x, tile) => {
@@ -15,7 +19,7 @@ function tileShapes(tiles, classOf, colors, outline = 0.6) {
   return colors
     .map((color, level) => ({
       type: "path", path: paths[level].join(""), layer: "below", fillcolor: color,
-      line: { color, width: outline },
+      line: { color, width: usual < FEW_TILES ? 5 : 0.6 },
     }))
     .filter((shape) => shape.path);
 }
@@ -28,10 +32,10 @@ function quantile(values, weights, share) {
 
 class Atlas {
   constructor({ in_degrees: inDegrees, tiles, weight }) {
-    const even = weight.map(() => 1);
-    const steps = [0.4, 0.7, 0.9].map((share) => quantile(weight, even, share));
-    const classOf = (tile) => steps.filter((step) => weight[tile] > step).length;
-    Object.assign(this, { inDegrees, tiles, shapes: tileShapes(tiles, classOf, GREYS) });
+    const [least, most] = [0, 0.995].map((share) => quantile(weight, weight.map(() => 1), share));
+    const steps = GREYS.map((_, level) => least * (most / least) ** (level / GREYS.length));
+    const classOf = (tile) => steps.findLastIndex((step) => weight[tile] >= step);
+    Object.assign(this, { inDegrees, tiles, shapes: tileShapes(tiles, classOf, GREYS, weight.length) });
   }
 
   where(x, y) {

@@ -2,8 +2,10 @@
 
 const PLACE_COLORS = ["#2b6cb0", "#ee9b2e", "#1b9e77", "#cf4f86", "#7a5cc2", "#62bde0", "#9a6a38"];
 const OTHER_PLACE = "#aab1ba", LETTERS = "ABCDEFG";
+// Main places are often adjacent, so each letter stands on another side of its place.
+const SIDES = ["top center", "bottom center", "middle right", "middle left", "top right", "bottom left", "top left"];
 const MARKS = {
-  History: { color: "#5d687559", line: { width: 0 } },
+  History: { color: "#3d48558c", line: { width: 0 } },
   Forecast: { color: ORANGE, symbol: "circle-open", line: { width: 2 } },
   Truth: { color: GREEN, symbol: "diamond-open", line: { width: 1.5 } },
 };
@@ -50,7 +52,8 @@ function drawPerson(section, person, atlas) {
     swatch(OTHER_PLACE, "other places"), swatch("#eef0f2", "no record"));
 
   const letters = {
-    mode: "text", showlegend: false, hoverinfo: "skip", textposition: "top right",
+    mode: "markers+text", marker: { size: 20, opacity: 0 }, showlegend: false, hoverinfo: "skip",
+    textposition: SIDES,
     x: main.map((at) => person.x[at]), y: main.map((at) => person.y[at]),
     text: main.map((at) => LETTERS[at]),
     textfont: { size: 15, weight: 700, color: main.map((at) => PLACE_COLORS[at]), shadow: "auto" },

@@ -16,7 +16,9 @@ function drawSetting(holder, trials, best, name) {
   const values = having.map(({ settings }) => settings[name]);
   if (values.every((value) => typeof value === "number")) {
     const isWide = Math.min(...values) > 0 && Math.max(...values) >= 20 * Math.min(...values);
-    return plot(holder, [trialDots(having, best, values)], { xaxis: isWide ? { type: "log", dtick: 1 } : {} });
+    const tickvals = indices(32).map((step) => Number(`${step % 2 ? 3 : 1}e${(step >> 1) - 8}`));
+    const xaxis = isWide ? { type: "log", tickvals, ticktext: tickvals.map(String) } : {};
+    return plot(holder, [trialDots(having, best, values)], { xaxis });
   }
   const kinds = [...new Set(values.map(String))].sort();
   plot(holder, [trialDots(having, best, values.map((value) => kinds.indexOf(String(value))))],

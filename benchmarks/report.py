@@ -1,0 +1,61 @@
+"""The time and size of a large city's report, and `crowd` beside summing `predict --top`."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
+import nextstop
+from benchmarks.timing import print_rates, seconds
+from nextstop.data.reading import read_records
+from nextstop.pipelines.questions import MOST_TOP_CELLS
+
+CROWD_USERS = 300
+
+
+def time_report(folder: Path, users: int, days: int) -> None:
+    """A short synthetic history, so that the forecast is most of what is read."""
+    data, _ = nextstop.synth(folder, users=users, masked_users=0, days=5)
+    forecast, page = folder / "forecast.parquet", folder / "report.html"
+    (written,) = nextstop.predict(data, forecast, model="slot-mode", days=days, workers=0)
+    reading = seconds(lambda: [read_records(path) for path in (data, forecast)], 1, warm_up=False)
+    total = seconds(lambda: nextstop.report(forecast, page), 1, warm_up=False)
+    print(f"Report of {users:,} users and {written.rows:,} predicted rows")
+    print(f"  {total:.1f} s, of which reading takes {reading:.1f} s")
+    print(f"  {page.stat().st_size / 1e6:.1f} MB")
+
+
+def time_crowd(folder: Path, days: int) -> None:
+    data, _ = nextstop.synth(folder, users=CROWD_USERS, masked_users=0)
+    asked = {"model": "similarity", "days": days, "workers": 0}
+
+    def with_pandas() -> "pd.Series[float]":
+        rows = nextstop.predict(data, top=MOST_TOP_CELLS, **asked).to_pandas()
+        names = ["d", "t", "x", "y", "people"]
+        ranks = [
+            rows[["d", "t", f"x_{k}", f"y_{k}", f"probability_{k}"]].set_axis(names, axis=1)
+            for k in range(1, MOST_TOP_CELLS + 1)
+        ]
+        return pd.concat(ranks).groupby(names[:4])["people"].sum()
+
+    contenders = {
+        "crowd": lambda: nextstop.crowd(data, min_count=0.1, **asked),
+        f"predict --top {MOST_TOP_CELLS}, then pandas": with_pandas,
+    }
+    rates = {name: CROWD_USERS / seconds(work, 1) for name, work in contenders.items()}
+    print_rates(f"A crowd of {days} days from similarity", "users", rates)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--users", type=int, default=200_000)
+    parser.add_argument("--days", type=int, default=7)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        time_crowd(Path(folder), arguments.days)
+        time_report(Path(folder), arguments.users, arguments.days)
+
+
+if __name__ == "__main__":
+    main()
