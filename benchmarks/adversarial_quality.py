@@ -28,7 +28,7 @@ from nextstop.models.forecaster import Request
 DAYS = 15
 SEEDS = (0, 1, 2)
 STEP, DAYS_AHEAD = "next-step", "forecast"
-PAPER = {"preset": "paper", "epochs": 15, "patience": 15, "batch_size": 512}
+PAPER = {"preset": "paper", "epochs": 12, "patience": 12, "batch_size": 512}
 SCALINGS = [
     ({"coordinates": "log-offset", "unit_cells": 1}, (0.1, 1, 10, 100)),
     ({"coordinates": "absolute", "unit_cells": 20}, (1, 10, 100, 1000)),
@@ -44,7 +44,7 @@ def run(model, settings=None, seeds=(0,), protocols=(STEP,)):
     ]
 
 
-def paper_search():
+def paper_search(finished):
     for rate in (1e-3, 3e-3, 3e-4):
         for scaling, lambdas in SCALINGS:
             shared = PAPER | scaling | {"learning_rate": rate}
@@ -53,18 +53,17 @@ def paper_search():
                 yield from run("adversarial", shared | {"distance_weight": weight})
 
 
-def default_search():
+def default_search(finished):
     changes = {
-        "hedging": (0, 0.05, 0.15),
-        "distance_weight": (0, 0.2, 0.5),
+        "hedging": (0, 0.15),
+        "distance_weight": (0, 0.05, 0.5),
         "adversarial_weight": (0, 0.5, 2),
         "window": (8, 32),
         "layers": (2,),
         "width": (64,),
         "candidates": (16, 40),
         "epochs": (3, 15),
-        "learning_rate": (1e-3, 8e-3),
-        "validation_days": (3,),
+        "learning_rate": (2e-3, 1e-2),
         "weight_decay": (0.2,),
         "groups": (True,),
         "feedback": (True,),
@@ -77,7 +76,36 @@ def default_search():
             yield from run("adversarial", {name: value}, protocols=both)
 
 
-STUDIES = {"paper-search": paper_search, "default-search": default_search}
+def table_4(finished):
+    """Each arm with the settings that gave it the best GEO-BLEU in `paper-search`: of all
+    scalings, and of those with absolute coordinates."""
+    searched = [done for done in finished if done["study"] == "paper-search"]
+    searched.sort(key=lambda done: -np.mean(done["users"][f"{STEP} geobleu"]))
+    for kinds in (("log-offset", "offset", "absolute"), ("absolute",)):
+        for plain in (False, True):
+            best = next(
+                settings
+                for settings in (done["run"]["settings"] for done in searched)
+                if settings["coordinates"] in kinds and ("adversarial_weight" in settings) == plain
+            )
+            yield from run("adversarial", best, SEEDS, (STEP, DAYS_AHEAD))
+    yield from run("last-cell", protocols=(STEP, DAYS_AHEAD))
+
+
+def default(finished):
+    both = (STEP, DAYS_AHEAD)
+    for name in ("last-cell", "user-mode", "slot-mode"):
+        yield from run(name, protocols=both)
+    for settings in ({}, {"feedback": True}, {"adversarial_weight": 0}):
+        yield from run("adversarial", settings, SEEDS, both)
+
+
+STUDIES = {
+    "paper-search": paper_search,
+    "table-4": table_4,
+    "default-search": default_search,
+    "default": default,
+}
 
 
 @cache
@@ -134,7 +162,11 @@ def print_table(results, protocol, title, chosen):
             alike[" ".join([result["run"]["model"], *shown])].append(result)
     if alike:
         print(f"\n{protocol}, {title}, {chosen.sum()} users")
-        print("| model |", " | ".join(m.title for m in MEASURES.values()), "| seeds' GEO-BLEU |")
+        print(
+            "| model |",
+            " | ".join(m.title.replace(" {}", "") for m in MEASURES.values()),
+            "| seeds' GEO-BLEU |",
+        )
     for label, seeds in alike.items():
         means = [mean_over_seeds(seeds, protocol, name, chosen).mean for name in MEASURES]
         each = [mean_over_seeds([seed], protocol, "geobleu", chosen).mean for seed in seeds]
@@ -153,16 +185,17 @@ def main():
 
     options.runs.touch()
     results = [json.loads(line) for line in options.runs.read_text().splitlines()]
-    planned = list(STUDIES[options.study]())
+    planned = list({json.dumps(each): each for each in STUDIES[options.study](results)}.values())
+    results = [done for done in results if done["study"] == options.study]
     todo = [wanted for wanted in planned if all(wanted != done["run"] for done in results)]
     if todo and options.processes:
         searching = options.study.endswith("search")
         job = partial(measure, tuple(options.cities), searching, options.gpu)
         with multiprocessing.get_context("spawn").Pool(options.processes) as pool:
             for result in pool.imap_unordered(job, todo):
-                results.append(result)
+                results.append(result | {"study": options.study})
                 with options.runs.open("a") as file:
-                    file.write(json.dumps(result) + "\n")
+                    file.write(json.dumps(results[-1]) + "\n")
 
     results = [done for wanted in planned for done in results if done["run"] == wanted]
     users = {name: np.array(values) for name, values in results[0]["users"].items()}

@@ -51,7 +51,7 @@ def train_on_ray(
         stack.enter_context(_interruptible())
         job = TrainJob(shares, folder, news)
         trainer = TorchTrainer(
-            job.__call__,
+            job.__call__,  # type: ignore[arg-type]
             torch_config=_process_group("nccl" if gpu else "gloo", scratch),
             scaling_config=ScalingConfig(
                 num_workers=workers,
@@ -66,7 +66,7 @@ def train_on_ray(
             ),
         )
         try:
-            outcome = trainer.fit().return_value
+            outcome = trainer.fit().return_value  # type: ignore[attr-defined]
         except TrainingFailedError as error:
             raise _cause(error) from error
     if isinstance(outcome, NextstopError):
@@ -75,7 +75,8 @@ def train_on_ray(
 
 
 def _process_group(backend: str, scratch: str) -> TorchConfig:
-    if all(node["NodeManagerAddress"] == "127.0.0.1" for node in ray.nodes()):
+    nodes = ray.nodes()  # type: ignore[no-untyped-call]
+    if all(node["NodeManagerAddress"] == "127.0.0.1" for node in nodes):
         return OneMachineConfig(backend=backend, folder=scratch)
     return TorchConfig(backend=backend)
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Unpack, cast
 
-from nextstop.data.options import ReadKeywords
 from nextstop.data.reading import read_records
 from nextstop.data.storage import Location, PathLike
 from nextstop.data.tables import Given
@@ -20,6 +19,7 @@ from nextstop.pipelines import questions
 from nextstop.pipelines.choosing import choose_model, registered_name
 from nextstop.pipelines.cluster import Compute, connect, placeable_workers
 from nextstop.pipelines.resuming import scratch_for
+from nextstop.pipelines.visibility import require_shared
 
 log = logging.getLogger("nextstop")
 
@@ -53,6 +53,8 @@ def train(
         if chosen.runs_on_gpu and compute.uses_ray(seconds=0):
             stack.enter_context(connect(compute))
             placeable_workers(compute)
+            if folder:
+                require_shared(folder)
         elif gpu:
             chosen.use_gpu()
         elif workers or address:
@@ -95,11 +97,7 @@ def read_training_data(model: Model[Any], inputs: list[Given], reading: Mapping[
         if len(inputs) > 1:
             raise InputError(f"{model.name} learns from one table of trips. Give a file or folder.")
         return read_trips(inputs[0], TripOptions.parse(reading))
-    for name in TripKeywords.__annotations__.keys() - ReadKeywords.__annotations__.keys():
-        if reading.get(name) is not None:
-            flag = name.replace("_", "-")
-            raise InputError(f"--{flag} is for trips, and {model.name} is a forecaster.")
-    options, tasks = TripOptions.parse(reading).reading, []
+    options, tasks = TripOptions.parse(reading).for_forecasts(), []
     for given in inputs:
         records = read_records(given, options)
         with questions.naming(given):

@@ -42,7 +42,7 @@ def time_weights(slots_per_day: int) -> Float32s:
     """A record's narrow and wide weight, at `slots_per_day + its slot - the slot asked for`."""
     apart = np.arange(2 * slots_per_day) % slots_per_day
     hours = np.minimum(apart, slots_per_day - apart) * 24 / slots_per_day
-    return np.exp(-hours[:, None] / NEAR_HOURS).astype(np.float32)
+    return np.asarray(np.exp(-hours[:, None] / NEAR_HOURS), np.float32)
 
 
 @kernel

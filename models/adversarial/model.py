@@ -21,7 +21,7 @@ from nextstop.models.adversarial.learner import Rivals
 from nextstop.models.adversarial.rollout import Predictor
 from nextstop.models.adversarial.settings import AdversarialSettings
 from nextstop.models.adversarial.timelines import Timelines
-from nextstop.models.adversarial.windows import Windows
+from nextstop.models.adversarial.windows import Arrays, Windows
 from nextstop.models.base import Explanation
 from nextstop.models.forecaster import City, Forecaster, Request
 from nextstop.models.training import Lesson, Network, Weights
@@ -149,7 +149,7 @@ class Adversarial(
         group = int(group_of(history)[0])
         top = EXPLAINED_CELLS * self.has_probabilities
         forecast = self._predict(city, users, Request(top=top), Counter())
-        answers = {"d": forecast.day, "t": forecast.slot, "x": forecast.x, "y": forecast.y}
+        answers: Arrays = {"d": forecast.day, "t": forecast.slot, "x": forecast.x, "y": forecast.y}
         answers["earlier visits"] = history.cell_visits()[forecast.x, forecast.y]
         for rank, name in enumerate(("", "second ", "third ")[:top]):
             if rank:

@@ -16,7 +16,7 @@ from nextstop.models.adversarial.windows import Arrays, cut
 # A network always gets a batch of exactly this size, padded if need be. Matrix libraries round
 # differently at each size, and a user's answer must not depend on who else is asked about.
 BATCH_ROWS = {"cpu": 256, "cuda": 8192}
-BATCH_USERS = {"cpu": 32, "cuda": 1024}
+BATCH_USERS = {"cpu": 32, "cuda": 256}
 
 
 class Answers(NamedTuple):
@@ -33,8 +33,8 @@ class Answers(NamedTuple):
         return cls(x, y, np.zeros(x.shape, np.float32), np.zeros(x.shape, np.int64))
 
     def put(self, rows: Int64s, answers: "Answers") -> None:
-        for column, values in zip(self, answers, strict=True):
-            column[rows] = values
+        for name in self._fields:
+            getattr(self, name)[rows] = getattr(answers, name)
 
 
 @dataclass(frozen=True, eq=False)

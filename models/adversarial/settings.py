@@ -15,7 +15,7 @@ class AdversarialSettings(TrainingSettings):
     """`point` regresses x and y, as the paper does. `choice` picks one of the user's own cells."""
     candidates: int = Field(24, ge=1, le=256)
     """How many of the user's cells `choice` weighs."""
-    hedging: float = Field(0.02, ge=0)
+    hedging: float = Field(0.05, ge=0)
     """The probability that `choice` gives up to be one cell nearer the truth, on average."""
     window: int = Field(16, ge=1, le=512)
     """How many of the latest records the encoder and the discriminator read."""
@@ -38,17 +38,17 @@ class AdversarialSettings(TrainingSettings):
     """The width of the discriminator's two hidden layers."""
     adversarial_weight: float = Field(0.1, ge=0)
     """The weight of `-log D`. With 0 there is no discriminator."""
-    distance_weight: float = Field(0.05, ge=0)
+    distance_weight: float = Field(0.2, ge=0)
     """The weight of the squared error: the paper's lambda."""
     groups: bool = False
     """Whether each regularity group has a network of its own."""
     smallest_group: int = Field(2000, ge=1)
     """A group with fewer training examples joins its neighbour."""
-    validation_days: int = Field(7, ge=0)
+    validation_days: int = Field(5, ge=0)
     """The last days, at most a fifth of all, which choose the best epoch and are not learned."""
     epochs: int = Field(6, ge=1)
     """The most epochs to train. The learning rate falls over this many."""
-    learning_rate: float = Field(3e-3, gt=0)
+    learning_rate: float = Field(6e-3, gt=0)
     """AdamW's highest rate."""
 
     presets = {

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from nextstop.arrays import Bools, Float32s, Int64s, offsets_of, read_only
 from nextstop.compiled import kernel
 from nextstop.models.adversarial.candidates import find_candidates, slots_between, time_weights
 from nextstop.models.adversarial.settings import AdversarialSettings
-from nextstop.models.adversarial.timelines import Questions, Rows, Timelines
+from nextstop.models.adversarial.timelines import ROW, Questions, Rows, Timelines
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -22,7 +22,7 @@ MOST_STALE_RECORDS = 250
 
 def cut(timelines: Timelines, questions: Questions, settings: AdversarialSettings) -> Arrays:
     """The generator's input for each question."""
-    rows, asked = read_only(timelines.rows, timelines.rows.dtype), questions.asked
+    rows, asked = read_only(timelines.rows, cast(type[np.void], ROW)), questions.asked
     window, hours = _windows(rows, questions, settings.window, timelines.slots_per_day)
     kind = asked["kind"].astype(np.int64)
     batch: Arrays = {

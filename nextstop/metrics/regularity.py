@@ -21,4 +21,4 @@ def regularity(history: Trajectories) -> Float64s:
 def group_of(history: Trajectories) -> Int64s:
     """Each user's group: 1 over 80%, 2 from 50%, 3 from 20%, 4 under that. Shape (n_users,)."""
     share = regularity(history)
-    return 1 + np.sum([share <= 0.8, share < 0.5, share < 0.2], axis=0, dtype=np.int64)
+    return np.select([share > 0.8, share >= 0.5, share >= 0.2], [1, 2, 3], N_GROUPS)

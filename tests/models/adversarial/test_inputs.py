@@ -57,7 +57,7 @@ def test_an_example_cannot_see_its_own_cell_or_later_ones():
 
 def test_validation_takes_the_last_days_and_training_the_rest(task):
     lesson, history = lesson_of(task), task.history
-    late = history.day > history.day.max() - 7
+    late = history.day > history.day.max() - 5
     first = np.isin(np.arange(history.n_rows), history.offsets)
     for examples, rows in ((lesson.validation, late), (lesson.training, ~late & ~first)):
         batch = examples.batch(np.arange(examples.counts.sum()), np.random.default_rng(0))
