@@ -8,7 +8,7 @@ from nextstop.arrays import Float32s, Float64s, Int64s, offsets_of
 from nextstop.compiled import kernel
 from nextstop.models.routine.day_likeness import DayLikeness
 from nextstop.models.routine.episodes import Episode
-from nextstop.models.routine.network import Lists, prior_of
+from nextstop.models.routine.network import Lists, prior_of, top_columns
 from nextstop.models.routine.others import Others
 from nextstop.models.routine.places import Places
 from nextstop.models.routine.views import view_field, views_of, weigh_visits
@@ -28,7 +28,8 @@ class Candidates:
     """Shape (n_asked, n_candidates). A user with too few places is padded with absent ones."""
     lists: Lists
     names: list[str]
-    """The name of each feature."""
+    """The name of each feature. The views come first, named by their themes."""
+    timed: bool
 
     @classmethod
     def of(cls, episode: Episode, others: Others, size: int, timed: bool) -> "Candidates":
@@ -44,8 +45,8 @@ class Candidates:
         lent, city = others.neighbour_shares(places), others.city_shares(places)
         around = usual @ places.near
         score = _built_in_score(places, usual, around, lent, nearest, hours_apart)
-        place = np.argsort(-score, axis=1, kind="stable")[:, :size]
-        place = np.pad(place, ((0, 0), (0, size - place.shape[1])))
+        place = np.zeros((len(score), size), np.int64)
+        place[:, : len(places)] = top_columns(score, size)
         listed = np.arange(len(place))[:, None], place
         probability = score[listed] * (np.arange(size) < len(places))
         elsewhere = 1 - probability.sum(axis=1, keepdims=True)
@@ -86,7 +87,7 @@ class Candidates:
         lists = Lists(
             np.log(features, out=features), np.column_stack(context).astype(np.float32), prior
         )
-        return cls(places, place, lists, names)
+        return cls(places, place, lists, names, timed)
 
     def by_place(self, values: Float32s) -> Float32s:
         """The candidates' values, with 0 for other places. Shape (n_asked, n_places)."""
@@ -95,10 +96,10 @@ class Candidates:
         np.put_along_axis(spread, self.place[:, :real], values[:, :real], axis=1)
         return spread
 
-    def ranked(self, log_odds: Float32s, size: int) -> tuple[Int64s, Int64s]:
-        """An index of each row's `size` likeliest candidates, likeliest first."""
-        order = np.argsort(-log_odds, axis=1, kind="stable")[:, :size]
-        return np.arange(len(order))[:, None], order
+    def likeliest(self, chance: Float32s, size: int) -> tuple[Int64s, Float32s]:
+        """Each row's likeliest places and their probabilities: `size`, if there are as many."""
+        ranked = np.arange(len(chance))[:, None], top_columns(chance, min(size, len(self.places)))
+        return self.place[ranked], chance[ranked]
 
 
 def _nearest_seen(places: Places) -> tuple[Int64s, Float64s]:

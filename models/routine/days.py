@@ -10,11 +10,13 @@ from nextstop.compiled import kernel
 from nextstop.models.routine.candidates import Candidates
 from nextstop.models.routine.episodes import LONGEST_GAP_HOURS
 from nextstop.models.routine.habits import AFTERNOON_HOUR, LEAST_SHARE, Habits, habits_of
-from nextstop.models.routine.network import Lists, Ranker, prior_of, probabilities
+from nextstop.models.routine.network import Lists, Ranker, prior_of, probabilities, top_columns
 
 RESCORED = 16
 """How many of a slot's likeliest candidates the second ranker sees."""
 N_WALK_FEATURES = 7
+APPEAL_POWER, REACH_POWER = 0.3, 1.2
+"""Elsewhere is drawn in proportion to powers of a place's probability and of its nearness."""
 OTHER_TYPE_WEIGHT = 0.2
 ABSENCE_EVIDENCE = 0.3
 """A seen day that came nowhere near today's new place keeps about this much of its weight."""
@@ -44,7 +46,8 @@ class DayModel:
         self.habits = habits_of(self.places)
         self.afternoon = episode.timeline.hours[episode.asked] % 24 >= AFTERNOON_HOUR
 
-        chance, ranked = probabilities(log_odds), candidates.ranked(log_odds, RESCORED)
+        chance = probabilities(log_odds)
+        ranked = np.arange(len(chance))[:, None], top_columns(log_odds, RESCORED)
         self.place, self.prior = candidates.place[ranked], prior_of(chance[ranked])
         self.chance = candidates.by_place(chance)
         self._describe_rows()
@@ -134,21 +137,18 @@ def sample_days(
     strata = rng.permuted(np.tile(np.arange(n_samples), (len(log_odds), 1)), axis=1)
     draws = (strata + rng.random(strata.shape)) / n_samples
     places = candidates.places
-    reach = np.vstack([(1 + places.distance) ** -REACH, np.ones(len(places), np.float32)])
-    appeal = np.sqrt(model.chance + 0.001 * np.exp(model.log_visits))
+    reach = np.vstack([(1 + places.distance) ** -REACH_POWER, np.ones(len(places), np.float32)])
+    appeal = (model.chance + 0.001 * np.exp(model.log_visits)) ** APPEAL_POWER
     np.put_along_axis(appeal, model.place, 1e-6, axis=1)
     samples = np.empty((len(log_odds), n_samples), np.int64)
     for rows, lists in model.steps():
-        chance, days = probabilities(ranker.log_odds(lists) * SHARP), rows[::n_samples]
+        chance, days = probabilities(ranker.log_odds(lists)), rows[::n_samples]
         place = _draw(
             rows, model.place, chance, draws[days].ravel(), appeal, reach, model.walks.last
         )
         samples[days] = place.reshape(len(days), n_samples)
         model.move(rows, place)
     return samples
-
-
-REACH, SHARP = 2, 1
 
 
 def follow_truth(candidates: Candidates, log_odds: Float32s) -> tuple[Lists, Int64s]:

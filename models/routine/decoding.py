@@ -45,7 +45,7 @@ def decode_days(
     n_guesses = settings.starts - 1 if objective == "geobleu" else 0
     drawn = sample_days(candidates, log_odds, day_ranker, settings.samples + n_guesses, rng)
     guesses, samples = np.hsplit(drawn, [n_guesses])
-    choices = candidates.place[candidates.ranked(log_odds, settings.choices)]
+    choices = candidates.likeliest(probabilities(log_odds), settings.choices)[0]
     if objective == "distance":
         guess = decode_slots(candidates, log_odds, objective)
         best = least_dtw_days(places.cells, offsets, samples, choices, guess, settings.sweeps)

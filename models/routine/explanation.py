@@ -5,12 +5,17 @@ import pyarrow as pa
 
 from nextstop.arrays import Float32s, Int64s
 from nextstop.models.routine.candidates import Candidates
-from nextstop.models.routine.network import Ranker, probabilities
+from nextstop.models.routine.lanes import LANES
+from nextstop.models.routine.network import Ranker, probabilities, top_columns
+from nextstop.models.routine.views import view_field
 
 SHOWN_CANDIDATES = 3
 SHOWN_PLACES = 10
 LEAST_EFFECT = 0.05
 """A reason is given only if it adds this much to a candidate's log-odds."""
+
+OTHER_FEATURE_SHARE = 0.02
+"""The part of the built-in score that is credited to a feature that is not a view."""
 
 REASONS = {
     "often there at this time of day": ["time"],
@@ -33,11 +38,11 @@ def candidate_table(candidates: Candidates, ranker: Ranker, answer: Int64s) -> p
     chance = probabilities(log_odds)
     shown = min(SHOWN_CANDIDATES, len(places), log_odds.shape[1])
     row = np.repeat(np.arange(len(log_odds)), shown)
-    column = np.argsort(-log_odds, axis=1, kind="stable")[:, :shown].ravel()
+    column = top_columns(log_odds, shown).ravel()
     cells = places.cells[candidates.place[row, column]]
     effects = _effects(candidates, ranker, log_odds)[row, column]
     names = np.array(list(REASONS))
-    main = np.argsort(-effects, axis=1, kind="stable")[:, :2]
+    main = top_columns(effects, 2)
     strong = np.take_along_axis(effects, main, axis=1) >= LEAST_EFFECT
     return pa.table(
         {
@@ -80,12 +85,11 @@ def _effects(candidates: Candidates, ranker: Ranker, log_odds: Float32s) -> Floa
     lists = candidates.lists
     real = min(len(candidates.places), lists.prior.shape[1])
     excess = lists.features - lists.features[:, :real].mean(axis=1, keepdims=True)
-    learned, built_in = [], []
+    share = np.full(len(candidates.names), OTHER_FEATURE_SHARE, np.float32)
+    share[:LANES] = view_field("share", candidates.timed) / 100
+    effects = []
     for features in REASONS.values():
-        mine = np.isin(candidates.names, features)
-        learned.append(
-            log_odds - ranker.log_odds(lists._replace(features=lists.features - excess * mine))
-        )
-        weight = np.array([BUILT_IN_MIXTURE.get(name, 0.02) for name in candidates.names])
-        built_in.append(excess @ (weight * mine))
-    return (np.dstack(learned) + np.dstack(built_in)).astype(np.float32)
+        own = excess * np.isin(candidates.names, features)
+        without = ranker.log_odds(lists._replace(features=lists.features - own))
+        effects.append(log_odds - without + own @ share)
+    return np.dstack(effects)

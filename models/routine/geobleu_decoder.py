@@ -26,6 +26,8 @@ from nextstop.models.routine.lanes import (
 )
 
 ORDERS = LONGEST_NGRAM[2025]
+SCOUTING_BLOCKS = 2
+"""Each first guess gets one sweep against this many blocks. Only the best goes on against all."""
 FARTHEST_CELLS = 28
 LEAST_PRECISION = 1e-7
 """These two keep products of closenesses and of precisions normal float32 numbers."""
@@ -69,12 +71,22 @@ def best_geobleu_days(
             np.searchsorted(palette, guesses[day].T),
             np.searchsorted(palette, choices[day]),
         )
-        shape = len(blocks), min(ORDERS, len(tried)), len(tried), LANES
-        shapes = shape, shape, (*shape[:2], LANES), shape, shape, shape[2:]
-        matching = Matching(*(np.ones(size, np.float32) for size in shapes))
-        scores = [_climb(path, tried, close, matching, sweeps) for path in paths]
-        best[day] = palette[paths[np.argmax(scores)]]
+        path, matching = paths[0], _matching_for(close)
+        if len(paths) > 1:
+            few = close[:, :SCOUTING_BLOCKS].copy()
+            for guess in paths:
+                _climb(guess, tried, few, matching, 1)
+            path = paths[np.argmax([_climb(guess, tried, close, matching, 0) for guess in paths])]
+        _climb(path, tried, close, matching, sweeps)
+        best[day] = palette[path]
     return best
+
+
+def _matching_for(close: Float32s) -> Matching:
+    n_blocks, length = close.shape[1:3]
+    shape = n_blocks, min(ORDERS, length), length, LANES
+    shapes = shape, shape, (*shape[:2], LANES), shape, shape, shape[2:]
+    return Matching(*(np.ones(size, np.float32) for size in shapes))
 
 
 @kernel

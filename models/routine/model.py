@@ -17,15 +17,13 @@ from nextstop.models.base import Explanation
 from nextstop.models.forecaster import City, Forecaster, Request
 from nextstop.models.routine.candidates import Candidates
 from nextstop.models.routine.decoding import decode_days, decode_slots
-from nextstop.models.routine.episodes import Timeline, asked_episodes
+from nextstop.models.routine.episodes import MOST_SEEN_RECORDS, Timeline, asked_episodes
 from nextstop.models.routine.explanation import candidate_table, place_table
+from nextstop.models.routine.lessons import draw_lessons
 from nextstop.models.routine.network import Ranker, probabilities
 from nextstop.models.routine.others import Others, Town
 from nextstop.models.routine.settings import RoutineSettings
-from nextstop.models.routine.training import draw_lessons, fit_day_ranker, fit_slot_ranker
-
-TIMED, UNTIMED, DAY = "timed-slots", "untimed-slots", "days"
-"""The rankers: of slots known to have a record, of any slot, and of a day in progress."""
+from nextstop.models.routine.training import DAY, TIMED, UNTIMED, fit_rankers
 
 TOO_LITTLE_DATA = "users ranked by the built-in score, since there was too little data to fit on"
 OTHER_CASE = (
@@ -55,20 +53,20 @@ class Routine(Forecaster[RoutineSettings, Town]):
     rankers: Mapping[str, Ranker] = {}
 
     def fit(self, tasks: Sequence[Task]) -> None:
-        settings, rankers = self.settings, {}
+        # A task that asks nothing yet needs both cases.
+        cases = {task.record_times is not None for task in tasks}
+        cases |= {True for task in tasks if not task.days}
+        rankers: dict[str, Ranker] = {}
         # Sums in BLAS depend on its number of threads.
         with threadpool_limits(1):
-            lessons = draw_lessons(tasks, settings, self.seed)
-            if lessons and any(task.record_times is None for task in tasks):
-                rankers[UNTIMED] = fit_slot_ranker(lessons, settings, False, self.seed)
-            if lessons and any(task.record_times is not None or not task.days for task in tasks):
-                rankers[TIMED] = fit_slot_ranker(lessons, settings, True, self.seed)
-                rankers[DAY] = fit_day_ranker(lessons, rankers[TIMED], settings, self.seed)
+            lessons = draw_lessons(tasks, self.settings, self.seed)
+            for timed in sorted(cases) if lessons else ():
+                rankers |= fit_rankers(lessons, timed, self.settings, self.seed)
         self.rankers = rankers
 
     def weights(self) -> dict[str, bytes]:
         return {
-            f"{name}.safetensors": safetensors.save(dict(ranker.layers))
+            f"{name}.safetensors": safetensors.save(dict(ranker.weights))
             for name, ranker in self.rankers.items()
         }
 
@@ -79,7 +77,15 @@ class Routine(Forecaster[RoutineSettings, Town]):
         }
 
     def seconds_per_user(self, task: Task) -> float:
-        return 0.02
+        # An upper figure: that of the `geobleu` objective, the dearest.
+        settings, rows = self.settings, task.rows_per_user
+        records = min(task.history.n_rows / max(task.history.n_users, 1), MOST_SEEN_RECORDS)
+        seconds = 1e-3 + rows * (2.5e-9 * records + 3e-7 * settings.candidates)
+        if task.record_times is None:
+            return seconds
+        search = settings.sweeps * settings.samples + (settings.starts - 1) * settings.samples / 2
+        day_length = min(rows / max(len(task.days), 1), task.history.grid.slots_per_day)
+        return seconds + 2e-3 + rows * (8e-7 * settings.samples + 1e-8 * day_length * search)
 
     def _pool(self, task: Task) -> Town:
         records = task.history.counts[task.users]
@@ -90,7 +96,7 @@ class Routine(Forecaster[RoutineSettings, Town]):
         self, city: City[Town], users: Int64s, request: Request, tally: Counter[str]
     ) -> Forecast:
         task = city.task
-        if not self._slot_ranker(task).layers:
+        if not self._slot_ranker(task).weights:
             tally[OTHER_CASE if self.rankers else TOO_LITTLE_DATA] += len(users)
         records = task.history.offsets[users + 1] - task.history.offsets[users]
         tally[SHORT_HISTORY] += int((records < self.settings.short_history_records).sum())
@@ -117,7 +123,7 @@ class Routine(Forecaster[RoutineSettings, Town]):
         rows = city.task.history.rows(user)
         facts: dict[str, str | int | float] = {
             "objective": request.objective,
-            "scores from": "the fitted ranker" if ranker.layers else "the built-in score",
+            "scores from": "the fitted ranker" if ranker.weights else "the built-in score",
             "record times": "known" if city.task.record_times is not None else "not known",
             "records in history": rows.stop - rows.start,
         }
@@ -155,8 +161,6 @@ class Routine(Forecaster[RoutineSettings, Town]):
 
 def _fill_top(answer: Answer, cells: Int16s, chance: Float32s) -> None:
     """Write the likeliest cells and their probabilities, as many as there are and as fit."""
-    places, place = answer.candidates.places, answer.candidates.place
-    size = min(chance.shape[1], place.shape[1], len(places))
-    ranked = np.arange(len(place))[:, None], np.argsort(-answer.log_odds, kind="stable")[:, :size]
-    cells[:, :size] = places.cells[place[ranked]]
-    chance[:, :size] = probabilities(answer.log_odds)[ranked]
+    place, found = answer.candidates.likeliest(probabilities(answer.log_odds), chance.shape[1])
+    cells[:, : place.shape[1]] = answer.candidates.places.cells[place]
+    chance[:, : place.shape[1]] = found

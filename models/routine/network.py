@@ -5,17 +5,21 @@ It is written in NumPy, since importing torch would take longer than most fits d
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from nextstop.arrays import Float32s, Int64s
+from nextstop.compiled import kernel
+from nextstop.models.routine.settings import RoutineSettings
 
 ABSENT = np.float32(-60)
 """The prior of a padding candidate."""
 BATCH_ROWS = 128
 ADAM_DECAYS = 0.9, 0.99
+WARM_UP_STEPS = 20
+STANDARDISING_ROWS = 2048
 
 
 class Lists(NamedTuple):
@@ -45,122 +49,152 @@ def prior_of(chance: Float32s) -> Float32s:
     return np.where(chance > 1e-20, np.log((chance + 1e-30) / elsewhere), ABSENT)
 
 
+@kernel
+def top_columns(values: Float32s, size: int) -> Int64s:
+    """The columns of each row's `size` greatest values, greatest first, ties to the leftmost."""
+    top = np.zeros((len(values), min(size, values.shape[1])), np.int64)
+    for row in range(len(top)):
+        for column in range(values.shape[1]):
+            rank = min(column, top.shape[1])
+            while rank and values[row, top[row, rank - 1]] < values[row, column]:
+                if rank < top.shape[1]:
+                    top[row, rank] = top[row, rank - 1]
+                rank -= 1
+            if rank < top.shape[1]:
+                top[row, rank] = column
+    return top
+
+
 @dataclass(frozen=True, eq=False)
 class Ranker:
-    """Layers `weight0`, `bias0`, `weight1`... with ReLU between them; `context` joins the first.
+    """One hidden ReLU layer, whose output is added to the prior. With no weights, the prior alone.
 
-    With no layers it returns the prior.
+    The weights are `features` and `context` (inputs by units), and `bias` and `output` (units).
     """
 
-    layers: Mapping[str, Float32s]
-
-    @property
-    def depth(self) -> int:
-        return sum(name.startswith("weight") for name in self.layers)
+    weights: Mapping[str, Float32s]
 
     def log_odds(self, lists: Lists) -> Float32s:
         """Shape (n_rows, n_candidates)."""
-        if not self.layers:
+        if not self.weights:
             return lists.prior
-        # In batches, whose activations stay in the processor's cache.
-        parts = (
-            lists.take(slice(i, i + BATCH_ROWS)) for i in range(0, len(lists.prior), BATCH_ROWS)
-        )
-        output = np.concatenate([self._activations(part)[-1] for part in parts])
-        return lists.prior + output.reshape(lists.prior.shape)
+        # In batches, whose hidden values stay in the processor's cache.
+        starts = range(0, len(lists.prior), BATCH_ROWS)
+        return np.concatenate([self._run(lists.take(slice(i, i + BATCH_ROWS)))[0] for i in starts])
 
     def gradients(self, lists: Lists, truth: Int64s) -> dict[str, Float32s]:
         """The gradient of the mean cross-entropy. `truth` is a candidate, or -1 for elsewhere."""
-        *inputs, output = self._activations(lists)
-        error = probabilities(lists.prior + output.reshape(lists.prior.shape))
+        log_odds, hidden = self._run(lists)
+        error = probabilities(log_odds)
         listed = np.flatnonzero(truth >= 0)
         error[listed, truth[listed]] -= 1
-        error[lists.prior <= ABSENT] = 0
-        error = error.reshape(-1, 1) / np.float32(len(truth))
-        ones, gradients = np.ones(len(error), np.float32), {}
-        for layer in reversed(range(self.depth)):
-            gradients[f"weight{layer}"] = inputs[layer].T @ error
-            gradients[f"bias{layer}"] = ones @ error
-            if layer:
-                error = np.dot(error, self.layers[f"weight{layer}"].T)
-                error *= inputs[layer] > 0
-        by_row = ones[: lists.prior.shape[1]] @ error.reshape(*lists.prior.shape, -1)
-        return gradients | {"context": lists.context.T @ by_row}
+        error *= (lists.prior > ABSENT) / np.float32(len(truth))
+        output = error.ravel() @ _flat(hidden)
+        by_row = _propagate(hidden, error, self.weights["output"])
+        return {
+            "features": _flat(lists.features).T @ _flat(hidden),
+            "context": lists.context.T @ by_row,
+            "bias": by_row.sum(axis=0),
+            "output": output,
+        }
 
-    def _activations(self, lists: Lists) -> list[Float32s]:
-        """The input of each layer, then the output, with a row for each candidate."""
-        values = [lists.features.reshape(-1, lists.features.shape[2])]
-        for layer in range(self.depth):
-            summed, bias = values[-1] @ self.layers[f"weight{layer}"], self.layers[f"bias{layer}"]
-            if layer:
-                summed += bias
-            else:
-                by_row = summed.reshape(*lists.prior.shape, -1)
-                by_row += (lists.context @ self.layers["context"] + bias)[:, None]
-            values.append(summed if layer == self.depth - 1 else np.maximum(summed, 0, out=summed))
-        return values
+    def _run(self, lists: Lists) -> tuple[Float32s, Float32s]:
+        """The log-odds, and the hidden values. Shape (n_rows, n_candidates, n_units)."""
+        weights = self.weights
+        hidden = (_flat(lists.features) @ weights["features"]).reshape(*lists.prior.shape, -1)
+        shared = lists.context @ weights["context"] + weights["bias"]
+        return lists.prior + _activate(hidden, shared, weights["output"]), hidden
+
+
+def _flat(values: Float32s) -> Float32s:
+    return values.reshape(-1, values.shape[-1])
+
+
+@kernel(fastmath=True)
+def _activate(hidden: Float32s, shared: Float32s, output: Float32s) -> Float32s:
+    """Add each row's `shared` and rectify, in place. Returns each candidate's output."""
+    scores = np.empty(hidden.shape[:2], np.float32)
+    for row in range(hidden.shape[0]):
+        for k in range(hidden.shape[1]):
+            score = np.float32(0)
+            for unit in range(len(output)):
+                value = max(hidden[row, k, unit] + shared[row, unit], np.float32(0))
+                hidden[row, k, unit] = value
+                score += value * output[unit]
+            scores[row, k] = score
+    return scores
+
+
+@kernel(fastmath=True)
+def _propagate(hidden: Float32s, error: Float32s, output: Float32s) -> Float32s:
+    """Replace the hidden values by the errors of their inputs. Returns each row's sum of those."""
+    by_row = np.zeros((hidden.shape[0], len(output)), np.float32)
+    for row in range(hidden.shape[0]):
+        for k in range(hidden.shape[1]):
+            for unit in range(len(output)):
+                value = error[row, k] * output[unit] * np.float32(hidden[row, k, unit] > 0)
+                hidden[row, k, unit] = value
+                by_row[row, unit] += value
+    return by_row
 
 
 def fit_ranker(
-    lists: Lists,
-    truth: Int64s,
-    widths: tuple[int, ...],
-    *,
-    epochs: int,
-    learning_rate: float,
-    weight_decay: float,
-    rng: np.random.Generator,
+    lists: Lists, truth: Int64s, settings: RoutineSettings, rng: np.random.Generator
 ) -> Ranker:
-    """Train by AdamW, from the prior. `lists` is standardised in place while this runs."""
-    scalers = {"weight0": _Scaler.of(lists.features), "context": _Scaler.of(lists.context)}
-    scalers["weight0"].apply(lists.features)
-    scalers["context"].apply(lists.context)
-    layers = _initial_layers(lists, widths, rng)
-    ranker = Ranker(layers)
-    means, squares = ({name: np.zeros_like(v) for name, v in layers.items()} for _ in range(2))
+    """Train by AdamW, starting from the prior, with a step that rises and then falls to 0."""
+    standardiser = _Standardiser(lists)
+    weights = _initial_weights(lists, settings.width, rng)
+    means, squares = ({name: np.zeros_like(v) for name, v in weights.items()} for _ in range(2))
     n_batches = -(-len(truth) // BATCH_ROWS)
-    batches = (
-        b for _ in range(epochs) for b in np.array_split(rng.permutation(len(truth)), n_batches)
+    epochs = (
+        np.array_split(rng.permutation(len(truth)), n_batches) for _ in range(settings.epochs)
     )
-    for step, batch in enumerate(batches, 1):
-        rate = learning_rate * min(step / 20, 1 - (step - 1) / (epochs * n_batches))
+    for step, batch in enumerate(chain.from_iterable(epochs), 1):
+        left = 1 - (step - 1) / (settings.epochs * n_batches)
+        rate = settings.learning_rate * min(step / WARM_UP_STEPS, left)
         unbiased = rate * (1 - ADAM_DECAYS[1] ** step) ** 0.5 / (1 - ADAM_DECAYS[0] ** step)
-        for name, gradient in ranker.gradients(lists.take(batch), truth[batch]).items():
+        raw = standardiser.ranker(weights).gradients(lists.take(batch), truth[batch])
+        for name, gradient in standardiser.gradients(raw).items():
             means[name] += (1 - ADAM_DECAYS[0]) * (gradient - means[name])
             squares[name] += (1 - ADAM_DECAYS[1]) * (gradient * gradient - squares[name])
-            layers[name] *= 1 - rate * weight_decay
-            layers[name] -= unbiased * means[name] / (np.sqrt(squares[name]) + 1e-8)
-    for name, scaler in scalers.items():
-        layers[name] *= scaler.scale[:, None]
-        layers["bias0"] -= scaler.mean @ layers[name]
-    return ranker
+            weights[name] *= 1 - rate * settings.weight_decay
+            weights[name] -= unbiased * means[name] / (np.sqrt(squares[name]) + 1e-8)
+    return standardiser.ranker(weights)
 
 
-class _Scaler(NamedTuple):
-    mean: Float32s
-    scale: Float32s
-    """0 for a column that never varied, so that it has no effect where it does vary."""
+class _Standardiser:
+    """Lets training step as if every input had mean 0 and spread 1, without copying the inputs."""
 
-    @classmethod
-    def of(cls, values: Float32s) -> "_Scaler":
-        sample = values[:: len(values) // 4096 + 1].reshape(-1, values.shape[-1])
-        mean, spread = sample.mean(axis=0, dtype=np.float64), sample.std(axis=0, dtype=np.float64)
-        scale = (spread > 1e-6) / np.maximum(spread, 0.2)
-        return cls(mean.astype(np.float32), scale.astype(np.float32))
+    def __init__(self, lists: Lists) -> None:
+        self.mean, self.scale = {}, {}
+        for name, values in (("features", lists.features), ("context", lists.context)):
+            sample = _flat(values[:: len(values) // STANDARDISING_ROWS + 1]).astype(np.float64)
+            spread = sample.std(axis=0)[:, None]
+            self.mean[name] = sample.mean(axis=0).astype(np.float32)
+            # An input that never varied is ignored, so that it cannot mislead in another city.
+            self.scale[name] = ((spread > 1e-6) / np.maximum(spread, 0.2)).astype(np.float32)
 
-    def apply(self, values: Float32s) -> None:
-        values -= self.mean
-        values *= self.scale
+    def ranker(self, weights: Mapping[str, Float32s]) -> Ranker:
+        """The ranker of raw inputs that has these weights on standardised ones."""
+        scaled = {name: weights[name] * scale for name, scale in self.scale.items()}
+        bias = weights["bias"] - sum(mean @ scaled[name] for name, mean in self.mean.items())
+        return Ranker({**weights, **scaled, "bias": bias})
+
+    def gradients(self, raw: dict[str, Float32s]) -> dict[str, Float32s]:
+        """The gradients of the weights on standardised inputs, from those of `ranker`."""
+        return raw | {
+            name: (raw[name] - self.mean[name][:, None] * raw["bias"]) * scale
+            for name, scale in self.scale.items()
+        }
 
 
-def _initial_layers(
-    lists: Lists, widths: tuple[int, ...], rng: np.random.Generator
-) -> dict[str, Float32s]:
-    """Random hidden layers under an output of zero."""
-    n_context = lists.context.shape[1]
-    layers = {"context": rng.normal(0, 0.5 * n_context**-0.5, (n_context, widths[0]))}
-    for layer, (inputs, outputs) in enumerate(pairwise((lists.features.shape[2], *widths, 1))):
-        spread = inputs**-0.5 if layer < len(widths) else 0
-        layers[f"weight{layer}"] = rng.normal(0, spread, (inputs, outputs))
-        layers[f"bias{layer}"] = np.zeros(outputs)
-    return {name: values.astype(np.float32) for name, values in layers.items()}
+def _initial_weights(lists: Lists, width: int, rng: np.random.Generator) -> dict[str, Float32s]:
+    """A random hidden layer under an output of zero."""
+    n_features, n_context = lists.features.shape[2], lists.context.shape[1]
+    weights = {
+        "features": rng.normal(0, n_features**-0.5, (n_features, width)),
+        "context": rng.normal(0, 0.5 * n_context**-0.5, (n_context, width)),
+        "bias": np.zeros(width),
+        "output": np.zeros(width),
+    }
+    return {name: values.astype(np.float32) for name, values in weights.items()}

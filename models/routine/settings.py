@@ -12,23 +12,23 @@ class RoutineSettings(Settings):
     """Stands for the sizes below, from the cheapest to the most exact."""
     candidates: int = Field(24, ge=2, le=128)
     """Cells that the ranker scores in each slot."""
-    training_rows: int = Field(100_000, ge=0, le=1_000_000)
+    training_rows: int = Field(140_000, ge=0, le=1_000_000)
     """The most records to learn from. With 0, the built-in score ranks the cells."""
     epochs: int = Field(3, ge=1, le=100)
     """Passes over those records."""
-    width: int = Field(32, ge=2, le=512)
+    width: int = Field(64, ge=2, le=512)
     """Units in the ranker's hidden layer."""
     learning_rate: float = Field(0.008, gt=0, le=0.1)
     """Adam's largest step."""
-    weight_decay: float = Field(0.3, ge=0, le=5)
+    weight_decay: float = Field(0.15, ge=0, le=5)
     """How strongly training pulls the ranker towards the built-in score."""
-    samples: int = Field(64, ge=16, le=1024, multiple_of=16)
+    samples: int = Field(128, ge=16, le=1024, multiple_of=16)
     """Versions of each day that are drawn for the `geobleu` and `distance` objectives."""
-    starts: int = Field(2, ge=1, le=32)
+    starts: int = Field(5, ge=1, le=32)
     """First guesses from which the `geobleu` decoder searches."""
     sweeps: int = Field(2, ge=1, le=16)
     """The most passes of a decoder over a day."""
-    choices: int = Field(6, ge=1, le=32)
+    choices: int = Field(5, ge=1, le=32)
     """Cells that a decoder tries in each slot."""
     neighbours: int = Field(5, ge=0, le=100)
     """DTW neighbours that a short history borrows cells from."""
@@ -40,9 +40,8 @@ class RoutineSettings(Settings):
             "fast": {
                 "candidates": 16,
                 "training_rows": 50_000,
-                "epochs": 3,
                 "width": 32,
-                "samples": 16,
+                "samples": 32,
                 "starts": 1,
                 "sweeps": 1,
                 "choices": 4,
@@ -50,8 +49,9 @@ class RoutineSettings(Settings):
             "best": {
                 "candidates": 32,
                 "training_rows": 200_000,
-                "samples": 256,
-                "starts": 4,
+                "epochs": 4,
+                "samples": 384,
+                "starts": 12,
                 "sweeps": 3,
                 "choices": 8,
             },
