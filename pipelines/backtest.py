@@ -70,7 +70,7 @@ def backtest(
     check_edition(edition)
     if protocol not in (None, *(known := (*get_args(Protocol), "destinations"))):
         raise InputError(unknown_name("protocol", str(protocol), known))
-    compute, options = Compute(workers, address, gpu), TripOptions.parse(reading)
+    compute, options = Compute(workers, address, gpu).checked(), TripOptions.parse(reading)
     cuts_trips = (prefix_share, missing_rate) != (None, None)
     if protocol == "destinations" or cuts_trips or names_destination_model(models, settings):
         other_protocol = None if protocol == "destinations" else protocol

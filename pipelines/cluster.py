@@ -4,26 +4,25 @@ import logging
 import os
 import secrets
 import shutil
-import socket
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, chdir, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, Self
 
 import psutil
 
 import nextstop
 from nextstop.errors import InputError, NextstopError
+from nextstop.pipelines.joining import check_joinable, token_refused
+from nextstop.pipelines.signals import exit_on_sigterm, restoring_sigterm
 
 log = logging.getLogger("nextstop")
 
 WORTH_RAY_SECONDS = 20.0
 """Below this much work for one core, starting Ray and its actors takes longer than it saves."""
-CONNECT_SECONDS = 5.0
 
 LOOPBACK_SETTINGS = {
     # Otherwise Ray learns its address from a socket toward 8.8.8.8, and listens on that address.
@@ -61,6 +60,23 @@ class Compute:
             return self.workers > 0
         return bool(self.address) or _in_job() or _ray_is_running() or seconds > WORTH_RAY_SECONDS
 
+    def checked(self) -> Self:
+        """This plan, unless it is sure to fail: better now than after reading and fitting."""
+        if self.workers == 0:
+            return self
+        if self.address or _in_job() or _ray_is_running():
+            with connect(self):
+                _check_room(self, cpus_each=1.0)
+        elif self.workers and self.workers > 1:
+            from ray._private.utils import get_num_cpus
+
+            if self.workers > (cpus := get_num_cpus(override_docker_cpu_warning=True)):
+                raise InputError(
+                    f"cannot place {self.workers} worker(s) with 1 CPU each: this machine has "
+                    f"{cpus:g} CPUs. Use --workers {cpus:g}, or a cluster."
+                )
+        return self
+
 
 @contextmanager
 def connect(compute: Compute, dashboard: bool = False) -> Iterator[None]:
@@ -76,30 +92,31 @@ def connect(compute: Compute, dashboard: bool = False) -> Iterator[None]:
 
 
 def placeable_workers(compute: Compute, cpus_each: float = 1.0) -> int:
-    """How many workers to start on the connected cluster: those asked for, or all that fit."""
-    import ray
+    """How many workers to start on the connected cluster: those asked for, or all that fit.
 
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    room = sum(
-        int(min(node.get("CPU", 0) / cpus_each, node.get("GPU", 0) if compute.gpu else 1 << 30))
-        for node in nodes
-    )
-    wanted = compute.workers or max(room, 1)
-    if wanted > room:
-        cpus, gpus = (sum(node.get(kind, 0) for node in nodes) for kind in ("CPU", "GPU"))
-        needs = f"{cpus_each:g} CPU" + (" and a GPU" if compute.gpu else "")
-        mend = "Leave out --gpu" if compute.gpu and not gpus else f"Use --workers {room}"
-        raise InputError(
-            f"cannot place {wanted} worker(s) with {needs} each: the cluster has {cpus:g} CPUs "
-            f"and {gpus:g} GPUs. {mend}, or use a larger cluster."
-        )
-    return wanted
+    A cluster that autoscales is first grown to hold them.
+    """
+    from nextstop.pipelines.autoscaling import grow_to, room_for
+
+    needs = _needs(compute, cpus_each)
+    if not _check_room(compute, cpus_each):
+        grow_to(compute.workers or 1, needs)
+    return compute.workers or room_for(needs)
+
+
+def shipping(*folders: Path) -> dict[str, Any]:
+    """The runtime environment that takes this package, and `folders`, to every node.
+
+    Not as a `working_dir`: nodes that share a disk unpack that over each other's processes.
+    """
+    package = Path(nextstop.__file__).parent
+    return {"py_modules": list(map(str, (package, *folders))), "excludes": ["__pycache__"]}
 
 
 @contextmanager
 def private_cluster(cpus: int | None = None, dashboard: bool = False) -> Iterator[None]:
     """A Ray of this run's own, which contacts and listens on loopback only."""
-    with loopback_environment() as folder, ExitStack() as stack:
+    with exit_on_sigterm(), loopback_environment() as folder, ExitStack() as stack:
         stack.callback(_shut_down, folder)
         home = {"HOME": str(Path.home())}
         with environment({"HOME": str(folder)}):
@@ -157,7 +174,7 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
 def _reloaded_ray_settings() -> Iterator[None]:
     """Ray reads these once a process, and the caller may have imported it before we set them."""
     from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader, Config
+    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
     ray_constants.ENABLE_RAY_CLUSTER = False
     Config.initialize("")
@@ -169,36 +186,47 @@ def _reloaded_ray_settings() -> Iterator[None]:
         AuthenticationTokenLoader.instance().reset_cache()
 
 
+def _needs(compute: Compute, cpus_each: float) -> dict[str, float]:
+    return {"CPU": cpus_each} | ({"GPU": 1.0} if compute.gpu else {})
+
+
+def _check_room(compute: Compute, cpus_each: float) -> bool:
+    """Whether the workers fit now. An error if they never could."""
+    import ray
+
+    from nextstop.pipelines.autoscaling import could_grow_to, room_for
+
+    needs, wanted = _needs(compute, cpus_each), compute.workers or 1
+    if (room := room_for(needs)) >= wanted or could_grow_to(wanted, needs):
+        return room >= wanted
+    cpus, gpus = (ray.cluster_resources().get(kind, 0) for kind in ("CPU", "GPU"))
+    mend = f"Use --workers {room}" if room else "Leave out --gpu" if compute.gpu else "Add a node"
+    raise InputError(
+        f"cannot place {wanted} worker(s) with {cpus_each:g} CPU{' and a GPU' * compute.gpu} each: "
+        f"the cluster has {cpus:g} CPUs and {gpus:g} GPUs, and cannot grow to hold them. "
+        f"{mend}, or use a larger cluster."
+    )
+
+
 @contextmanager
 def _existing_cluster(address: str | None) -> Iterator[None]:
     """The cluster at `address`, or the one that runs this job and already has our code."""
     if address and address != "auto":
-        _check_reachable(address)
+        check_joinable(address)
     import ray
 
-    code = None if _in_job() else {"py_modules": [str(Path(nextstop.__file__).parent)]}
-    try:
-        _init_quietly(address=address, runtime_env=code)
-    except (ConnectionError, RuntimeError, ray.exceptions.AuthenticationError) as error:
-        raise InputError(f"cannot join the cluster at {address}: {error}") from error
-    try:
+    with exit_on_sigterm(), ExitStack() as stack:
+        stack.callback(ray.shutdown)
+        try:
+            # Ray puts the driver's current folder first on the workers' path, where they would
+            # import whatever checkout their node has.
+            with tempfile.TemporaryDirectory(prefix="nextstop-") as empty, chdir(empty):
+                _init_quietly(address=address, runtime_env=None if _in_job() else shipping())
+        except ray.exceptions.AuthenticationError:
+            raise token_refused(address or "auto") from None
+        except (ConnectionError, RuntimeError) as error:
+            raise InputError(f"cannot join the cluster at {address or 'auto'}: {error}") from error
         yield
-    finally:
-        ray.shutdown()
-
-
-def _check_reachable(address: str) -> None:
-    """Ray itself retries a dead address for minutes."""
-    if "://" in address:
-        raise InputError(
-            f"--address {address} is a URL. Give the head node's host:port (6379 by default) from "
-            "a node of the cluster, or use `nextstop submit --address URL` from elsewhere."
-        )
-    try:
-        head = urlsplit(f"//{address}")
-        socket.create_connection((head.hostname, head.port or 0), CONNECT_SECONDS).close()
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach a cluster at {address}: {error}.") from error
 
 
 def _init_quietly(**options: Any) -> None:
@@ -206,8 +234,20 @@ def _init_quietly(**options: Any) -> None:
     import ray
 
     # Ray's core prints at level "error" about every Ray Data actor pool, though nothing is wrong.
-    with environment({"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}):
+    # And it announces on standard error that it has been told not to.
+    quiet = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
+    with environment(quiet), restoring_sigterm(), _without_standard_error():
         ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
+
+
+@contextmanager
+def _without_standard_error() -> Iterator[None]:
+    with open(os.dup(2), "wb") as kept, open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(kept.fileno(), 2)
 
 
 def _shut_down(folder: Path) -> None:

@@ -58,7 +58,7 @@ def destinations(
     is returned for each file. `recovered` names a file for the points that the model puts into
     the prefixes' gaps. A model given by name is first fitted on `history`.
     """
-    options, compute = TripOptions.parse(reading), Compute(workers, address, gpu)
+    options, compute = TripOptions.parse(reading), Compute(workers, address, gpu).checked()
     chosen, unfitted = choose_model(
         model, settings, seed, DEFAULT_MODEL, registry.DESTINATION_MODELS
     )

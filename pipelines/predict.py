@@ -72,7 +72,7 @@ def predict(
     A model given by name is first fitted on `data`.
     """
     inputs, options = questions.listed(data), ReadOptions.parse(reading)
-    compute = Compute(workers, address, gpu)
+    compute = Compute(workers, address, gpu).checked()
     chosen, unfitted = choose_model(
         model, settings, seed, questions.DEFAULT_FORECASTER, registry.FORECASTERS
     )

@@ -4,17 +4,17 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
-import filelock
 import pyarrow as pa
 
 from nextstop.data.storage import Location
 from nextstop.errors import InputError
+from nextstop.pipelines.locking import sole_writer
 
 SUFFIX = ".arrow"
+RAY_WORKING_DIRECTORIES = "/runtime_resources/working_dir_files/"
 
 
 @dataclass(frozen=True)
@@ -22,38 +22,33 @@ class Scratch:
     """A folder in which everything is filed under a hash of all that it depends on."""
 
     root: Location
-    used: list[Location]
 
     def folder(self, *depends_on: object) -> Location:
         key = hashlib.sha256(json.dumps(depends_on, default=repr).encode()).hexdigest()[:24]
-        self.used.append(self.root / key)
-        return self.used[-1]
+        return self.root / key
 
 
 @contextmanager
 def scratch_for(output: Location) -> Iterator[Scratch]:
-    """Scratch space for `output`. It stays if the block fails after storing something."""
-    scratch = Scratch(output.sibling(f".{output.name}.unfinished"), [])
-    if not output.is_local:
-        # An object store has no locks, so another run's folders are not ours to remove.
-        yield scratch
-        for folder in scratch.used:
-            folder.delete()
-        return
-    with ExitStack() as stack:
-        lock = Path(scratch.root.path, "lock")
-        lock.parent.mkdir(parents=True, exist_ok=True)
+    """The sole right to write `output`, and scratch space for it.
+
+    The space stays if the block fails after storing something.
+    """
+    if output.is_local and RAY_WORKING_DIRECTORIES in output.path:
+        raise InputError(
+            f"{output} is in the job's working directory, which Ray deletes. "
+            "Write to s3://, gs:// or a shared mount."
+        )
+    root = output.sibling(f".{output.name}.unfinished")
+    with sole_writer(output):
+        output.delete_partials()
         try:
-            stack.enter_context(filelock.FileLock(lock, blocking=False))
-        except filelock.Timeout:
-            raise InputError(f"another run is writing {output}. Wait, or change --out.") from None
-        try:
-            yield scratch
+            yield Scratch(root)
         except BaseException:
-            if all(file.name == lock.name for file in scratch.root.files(recursive=True)):
-                scratch.root.delete()
+            if root.is_local and not root.files(recursive=True):
+                root.delete()
             raise
-        scratch.root.delete()
+        root.delete()
 
 
 @dataclass(frozen=True)
@@ -79,8 +74,7 @@ class ShardStore:
     def tables(self, count: int, tally: Counter[str]) -> Iterator[pa.Table]:
         """The first `count` tables, one at a time. Their counts are added to `tally`."""
         for number in range(count):
-            with self._file(number).open() as file:
-                table = pa.ipc.open_file(file).read_all()
+            table = pa.ipc.open_file(self._file(number).read_bytes()).read_all()
             tally.update(json.loads(table.schema.metadata[b"tally"]))
             yield table.replace_schema_metadata()
 

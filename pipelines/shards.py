@@ -4,7 +4,7 @@ import logging
 import math
 import pickle
 import warnings
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -76,6 +76,7 @@ class Workers:
         self, job: Callable[[Int64s], Any], shards: Sequence[Int64s], todo: list[int]
     ) -> Generator[tuple[int, Any]]:
         import ray.data
+        from ray.exceptions import OutOfMemoryError, RayActorError
 
         from nextstop.actors.pool import ShardActor
 
@@ -94,13 +95,21 @@ class Workers:
             max_restarts=ACTOR_RESTARTS,
             max_task_retries=ACTOR_RESTARTS,
         )
-        for batch in outcomes.iter_batches(
+        batches: Iterable[Any] = outcomes.iter_batches(
             batch_size=None, batch_format="pyarrow", prefetch_batches=0
-        ):
-            for row in batch.to_pylist():
+        )
+        try:
+            for row in (row for batch in batches for row in batch.to_pylist()):
                 if isinstance(outcome := pickle.loads(row["outcome"]), NextstopError):
                     raise outcome
                 yield row["shard"], outcome
+        except (RayActorError, OutOfMemoryError) as error:
+            if getattr(error, "actor_init_failed", False):
+                raise
+            raise NextstopError(
+                f"workers died {ACTOR_RESTARTS + 1} times over, most often for lack of memory. Run "
+                "the command again with fewer --workers: with --out it goes on where it stopped."
+            ) from error
 
 
 @contextmanager

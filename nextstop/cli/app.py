@@ -7,7 +7,18 @@ from typing import Annotated
 import typer
 
 from nextstop import __version__
-from nextstop.cli import crowd, destinations, jobs, predict, prepare, report, scoring, synth, train, tune
+from nextstop.cli import (
+    crowd,
+    destinations,
+    jobs,
+    predict,
+    prepare,
+    report,
+    scoring,
+    synth,
+    train,
+    tune,
+)
 from nextstop.errors import NextstopError
 from nextstop.pipelines.signals import exit_on_sigterm
 

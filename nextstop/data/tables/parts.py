@@ -35,8 +35,8 @@ def format_of(location: Location) -> tuple[str, str | None]:
 def open_stream(location: Location) -> Any:
     """The file's bytes, decompressed. Reading may raise any of `READ_ERRORS`."""
     if (compression := format_of(location)[1]) == "gzip":
-        return GzipFile(fileobj=location.open(), mode="rb")
-    return pa.input_stream(location.open(), compression=compression)
+        return GzipFile(fileobj=location.stream(), mode="rb")
+    return location.stream(compression)
 
 
 class Part:

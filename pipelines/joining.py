@@ -1,0 +1,70 @@
+"""Why a cluster cannot be joined. Ray itself would retry most of these cases for minutes."""
+
+import socket
+from urllib.parse import urlsplit
+
+from nextstop.errors import InputError
+
+CONNECT_SECONDS = 5.0
+TOKEN_MEND = (
+    "Put the cluster's token (`ray get-auth-token` on its head node) in ~/.ray/auth_token or in "
+    "RAY_AUTH_TOKEN. For a cluster that has none, set RAY_AUTH_MODE=disabled."
+)
+
+
+def check_joinable(address: str) -> None:
+    """Refuse anything but the head of a cluster that takes our token and runs on this machine."""
+    if "://" in address:
+        raise InputError(
+            "--address is a URL. Give the head node's host:port (6379 by default) from a node of "
+            "the cluster, or use `nextstop submit --address URL` from elsewhere."
+        )
+    try:
+        head = urlsplit(f"//{address}")
+        if not head.port:
+            raise ValueError("give it as host:port")
+        socket.create_connection((head.hostname, head.port), CONNECT_SECONDS).close()
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a cluster at {address}: {error}.") from error
+    _check_head(address)
+
+
+def check_token(address: str) -> None:
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+    from ray.exceptions import AuthenticationError
+
+    try:
+        ensure_token_if_auth_enabled(create_token_if_missing=False)
+    except AuthenticationError:
+        raise InputError(f"there is no token for the cluster at {address}. {TOKEN_MEND}") from None
+
+
+def token_refused(address: str) -> InputError:
+    return InputError(f"the cluster at {address} refused the token. {TOKEN_MEND}")
+
+
+def _check_head(address: str) -> None:
+    import grpc
+    from ray._private.gcs_utils import create_gcs_channel
+    from ray._private.services import find_node_ids
+    from ray.core.generated.gcs_service_pb2 import GetAllNodeInfoRequest  # type: ignore[attr-defined]
+    from ray.core.generated.gcs_service_pb2_grpc import NodeInfoGcsServiceStub
+
+    check_token(address)
+    try:
+        with create_gcs_channel(address) as channel:
+            ask = NodeInfoGcsServiceStub(channel).GetAllNodeInfo  # type: ignore[no-untyped-call]
+            nodes = ask(GetAllNodeInfoRequest(), timeout=2 * CONNECT_SECONDS).node_info_list
+    except grpc.RpcError as error:
+        if error.code() == grpc.StatusCode.UNAUTHENTICATED:
+            raise token_refused(address) from None
+        raise InputError(
+            f"what listens at {address} does not answer as a Ray head node. Give the port that "
+            "`ray start` printed (6379 by default). The dashboard's is for `nextstop submit`."
+        ) from None
+    here = find_node_ids()  # type: ignore[no-untyped-call]
+    if not here & {node.node_id.hex() for node in nodes}:
+        raise InputError(
+            f"this machine is not a node of the cluster at {address}. Run the command on one, or "
+            "use `nextstop submit --address URL` with the dashboard's address."
+        )

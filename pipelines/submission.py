@@ -1,0 +1,153 @@
+"""What travels with a job: its arguments as data, small files, and evidence about its paths."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from nextstop.actors.probe import fingerprint
+from nextstop.data.object_stores import AWS_VARIABLES, Address, is_store_address
+from nextstop.data.storage import Location
+from nextstop.errors import InputError
+from nextstop.pipelines import job_arguments, visibility
+from nextstop.pipelines.cluster import Compute, connect
+from nextstop.pipelines.job_arguments import Argument
+
+FOLDER = "nextstop_job"
+"""Shipped apart from the package, so that an unchanged one keeps its kernels on the nodes."""
+FILE = "submission.json"
+MOST_CONFIG_BYTES = 1 << 20
+
+
+class Sighting(BaseModel):
+    """What the submitter reads at a path. A node that reads the same shares it."""
+
+    path: str
+    fingerprint: str | None
+
+    @classmethod
+    def of(cls, place: Location) -> "Sighting":
+        return cls(path=place.path, fingerprint=fingerprint(place))
+
+    def holds_here(self) -> bool:
+        return fingerprint(Location.of(self.path)) == self.fingerprint
+
+
+class Place(BaseModel):
+    given: str
+    path: str
+    is_output: bool
+    sighting: Sighting | None = None
+    """Of an input, or of a marker beside an output."""
+    is_submitters: bool = False
+    """Whether the user means a place on their own machine, and not one that only nodes have."""
+
+
+class Submission(BaseModel):
+    """It is read by the code that was shipped with it, so it needs no format version."""
+
+    arguments: list[str]
+    places: list[Place]
+    aws_variables: dict[str, str] | None
+
+
+@contextmanager
+def packed(command: Sequence[str], folder: Path, send_credentials: bool) -> Iterator[None]:
+    """Fill `folder` for the job. The markers beside its outputs stay until the block ends."""
+    arguments, places = [], []
+    with ExitStack() as markers:
+        for argument in job_arguments.parse(command):
+            given = str(argument.value)
+            if argument.role == "config" and os.path.isfile(os.path.expanduser(given)):
+                argument = argument._replace(value=_ship(argument, folder))
+            elif argument.role:
+                places.append(_place(given, argument.role == "output", markers))
+                argument = argument._replace(value=places[-1].path)
+            arguments.append(argument)
+        aws = {name: os.environ[name] for name in AWS_VARIABLES if name in os.environ}
+        if send_credentials and "AWS_ACCESS_KEY_ID" not in aws:
+            raise InputError("--send-credentials sends AWS_ACCESS_KEY_ID, which is not set.")
+        submission = Submission(
+            arguments=job_arguments.words(command[0], arguments),
+            places=places,
+            aws_variables=aws if send_credentials else None,
+        )
+        (folder / FILE).write_text(submission.model_dump_json(), encoding="utf-8")
+        yield
+
+
+@contextmanager
+def accepted() -> Iterator[list[str]]:
+    """On the cluster, connected: the job's arguments, once its plan and paths have passed."""
+    os.chdir(import_module(FOLDER).__path__[0])
+    submission = Submission.model_validate_json(Path(FILE).read_bytes())
+    if submission.aws_variables is not None:
+        for name in AWS_VARIABLES:
+            os.environ.pop(name, None)
+        os.environ.update(submission.aws_variables)
+    for place in submission.places:
+        _check_here(place)
+    flags = {flag: value for flag, value, _ in job_arguments.parse(submission.arguments)}
+    workers = int(flags["--workers"] or 0) if "--workers" in flags else None
+    with connect(Compute()):
+        Compute(workers, gpu="--gpu" in flags).checked()
+        _check_other_nodes([each for each in submission.places if not is_store_address(each.path)])
+        yield submission.arguments
+
+
+def _ship(config: Argument, folder: Path) -> str:
+    source = Path(str(config.value)).expanduser()
+    if source.stat().st_size > MOST_CONFIG_BYTES:
+        raise InputError(f"{config.flag} {source} is over {MOST_CONFIG_BYTES >> 20} MiB.")
+    copy = Path(str(config.flag).lstrip("-"), source.name)
+    (folder / copy).parent.mkdir(exist_ok=True)
+    shutil.copyfile(source, folder / copy)
+    return copy.as_posix()
+
+
+def _place(given: str, is_output: bool, markers: ExitStack) -> Place:
+    if is_store_address(given):
+        Address.parse(given)
+        return Place(given=given, path=given, is_output=is_output)
+    location = Location.of(given)
+    relative = not os.path.isabs(location.shown)
+    place = Place(given=given, path=location.path, is_output=is_output, is_submitters=relative)
+    if is_output:
+        with suppress(*([] if relative else [InputError])):
+            place.sighting = Sighting.of(markers.enter_context(visibility.marker_for(location)))
+    elif (sighting := Sighting.of(location)).fingerprint:
+        place.sighting, place.is_submitters = sighting, True
+    elif relative:
+        raise InputError(f"{given}: no such file or folder.")
+    return place
+
+
+def _check_here(place: Place) -> None:
+    location = Location.of(place.path)
+    if place.is_submitters and not (place.sighting and place.sighting.holds_here()):
+        raise InputError(
+            f"{place.given} is on the machine that submitted the job, and the cluster does not "
+            f"see the same at {place.path}. {visibility.MEND}"
+        )
+    if not (location.is_folder() or location.is_file() or place.is_output):
+        raise InputError(f"{place.given}: no such file or folder on the cluster.")
+
+
+def _check_other_nodes(places: list[Place]) -> None:
+    alone = not visibility.other_nodes()
+    with ExitStack() as markers:
+        seen = {}
+        for place in places:
+            location = Location.of(place.path)
+            witnessed = place.sighting and place.sighting.holds_here()
+            # With no one to ask, the head's own disk would take the result down with the cluster.
+            if place.is_output and alone and not (witnessed or visibility.is_on_volume(location)):
+                raise InputError(f"only the head node would see {place.given}. {visibility.MEND}")
+            if place.is_output:
+                location = markers.enter_context(visibility.marker_for(location))
+            seen[place.given] = location
+        visibility.require_seen(seen)

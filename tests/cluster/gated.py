@@ -1,0 +1,27 @@
+"""The command line, with each shard of `predict` held until the test lets it go.
+
+A shard announces itself as `GATES/<first user>.<process id>`, and waits for `GATES/<first user>`
+or `GATES/all`.
+"""
+
+import os
+import time
+from importlib import import_module
+from pathlib import Path
+
+from nextstop.actors.forecasting import PredictJob
+from nextstop.cli.app import main
+
+GATES = Path(os.environ["GATES"])
+
+
+class GatedJob(PredictJob):
+    def __call__(self, users):
+        (GATES / f"{users[0]}.{os.getpid()}").touch()
+        while not any((GATES / name).exists() for name in (str(users[0]), "all")):
+            time.sleep(0.02)
+        return super().__call__(users)
+
+
+import_module("nextstop.pipelines.predict").PredictJob = GatedJob
+main()
