@@ -26,6 +26,16 @@ RESTARTS = 2
 POLLING = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25"}
 
 
+class _Trainer(TorchTrainer):
+    """Without the parts that each cost a process at every start, and have nothing to do."""
+
+    unused: tuple[str, ...] = ("DatasetsCallback",)
+
+    def _create_default_callbacks(self) -> list[Any]:
+        callbacks = super()._create_default_callbacks()
+        return [callback for callback in callbacks if type(callback).__name__ not in self.unused]
+
+
 def train_on_ray(
     course: Course,
     workers: int,
@@ -35,13 +45,15 @@ def train_on_ray(
     folder: Location | None = None,
     observer: Observer | None = None,
     callbacks: Sequence[Any] = (),
+    watched: bool = True,
 ) -> Weights:
     """`run_course` on workers of the connected cluster, which must have room for them.
 
     `resources` are each worker's, by default a CPU.
     `observer` is called in this process. `callbacks` are Ray Train's, such as Tune's
     `TuneReportCallback`, and get what `Observer.finished_epoch` does. Only rank 0 uses `folder`,
-    and the weights come back through Ray, so nodes need no shared disk.
+    and the weights come back through Ray, so nodes need no shared disk. Unless `watched`, Ray
+    starts no processes to look out for preempted nodes and for a dead controller's resources.
     """
     shares = [ray.put(course.share(rank, workers)) for rank in range(workers)]
     with ExitStack() as stack:
@@ -50,7 +62,7 @@ def train_on_ray(
         stack.enter_context(environment(POLLING))
         stack.enter_context(_interruptible())
         job = TrainJob(shares, folder, news)
-        trainer = TorchTrainer(
+        trainer = _Trainer(
             job.__call__,  # type: ignore[arg-type]
             torch_config=_process_group("nccl" if gpu else "gloo", scratch),
             scaling_config=ScalingConfig(
@@ -65,6 +77,9 @@ def train_on_ray(
                 callbacks=list(callbacks),
             ),
         )
+        if not watched:
+            stack.enter_context(environment({"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"}))
+            trainer.unused += ("PlacementGroupCleanerCallback",)
         try:
             outcome = trainer.fit().return_value  # type: ignore[attr-defined]
         except TrainingFailedError as error:

@@ -112,7 +112,7 @@ class _Endings(tune.Callback):
 class _Sweeper(tune.Callback):
     """Frees the GPU of a Ray Train job whose trial crashed or ran out of time.
 
-    Ray keeps its placement group until this whole program ends, unless the dashboard is on.
+    Ray would keep it until this whole program ends: its own cleaner needs the dashboard.
     """
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ from ray import tune
 from ray.util.queue import Queue
 
 from nextstop.models import registry
-from nextstop.pipelines.tuning.trial import Order, Outcome, run_trial, seconds_since
+from nextstop.pipelines.tuning.trial import Order, run_trial, seconds_since
 from nextstop.pipelines.tuning.validation import Validation
 
 ANSWER_SECONDS = 1.0
@@ -50,9 +50,7 @@ class TrialActor(tune.Trainable):
             news = self._news.get(timeout=ANSWER_SECONDS)
         except queue.Empty:
             return {}
-        if isinstance(news, Outcome):
-            return {"outcome": vars(news), "done": True}
-        self._awaits_verdict = True
+        self._awaits_verdict = "outcome" not in news
         return {**news, "seconds": seconds_since(self._started)}
 
     def cleanup(self) -> None:
@@ -65,7 +63,8 @@ class TrialActor(tune.Trainable):
             self._verdicts.get()
 
     def _run(self, order: Order) -> None:
-        self._news.put(run_trial(order, self._validation, self._train))
+        outcome = run_trial(order, self._validation, self._train)
+        self._news.put({"outcome": vars(outcome), "done": True})
 
     def _train(self, network: Any, course: Any) -> None:
         from nextstop.actors.tuning import AskEachEpoch
@@ -78,4 +77,6 @@ class TrialActor(tune.Trainable):
         address = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
         beside = {} if self._gpu else {f"node:{address}": 0.001}
         ask = AskEachEpoch(self._news, self._verdicts)
-        network.adopt(train_on_ray(course, 1, gpu=self._gpu, resources=beside, callbacks=[ask]))
+        network.adopt(
+            train_on_ray(course, 1, gpu=self._gpu, resources=beside, callbacks=[ask], watched=False)
+        )
