@@ -23,7 +23,8 @@ class CrowdJob(ForecastJob):
         forecast, tally = self.forecast(users)
         x, y, chance = forecast.top_x, forecast.top_y, forecast.top_probability
         if not self.request.top:
-            x, y, chance = forecast.x[:, None], forecast.y[:, None], np.ones((forecast.n_rows, 1))
+            x, y = forecast.x[:, None], forecast.y[:, None]
+            chance = np.ones(x.shape, np.float32)
         # Rounded down, so that nobody adds up to more than one person.
         shares = np.floor(chance * np.float64(PERSON)).ravel()
         n_slots, stride = forecast.n_rows // len(users), forecast.grid.height + 1

@@ -39,7 +39,7 @@ def choose_model(
             )
     if meant_for not in (None, model.name):
         raise InputError(f"the settings are for {meant_for}, and the model is {model.name}.")
-    if model.name not in among:
+    if model.name in registry.MODELS and model.name not in among:
         raise InputError(f"{model.name} answers another question. Use one of {', '.join(among)}.")
     return model, name is not None
 

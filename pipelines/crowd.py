@@ -148,7 +148,8 @@ def _recent_users(task: Task, days: int) -> Int64s:
     history = task.history
     seen = np.flatnonzero(history.counts)
     last_day = history.day[history.offsets[seen + 1] - 1].astype(np.int64)
-    return seen[last_day.max() - last_day < days]
+    recent: Int64s = seen[last_day.max() - last_day < days]
+    return recent
 
 
 def _count(

@@ -101,6 +101,13 @@ def evaluate_forecast(
         manifest = Manifest.beside(output)
         grid = manifest.grid if manifest.output_sha256 == output.sha256() else None
     predicted, actual = read_pair(predictions, truth, options, grid)
+    return evaluate_records(predicted, actual, edition, predictions, truth)
+
+
+def evaluate_records(
+    predicted: Records, actual: Records, edition: Edition, predictions: Given, truth: Given
+) -> Evaluation:
+    """The same for what `read_pair` gave. `predictions` and `truth` name them in messages."""
     with naming(predictions):
         _refuse_masked(predicted, "is masked, not predicted. Are the two files swapped?")
     first_day, last_day = predicted.day.min(), predicted.day.max()

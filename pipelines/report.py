@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from nextstop import __version__
 from nextstop.data.storage import Location, PathLike
@@ -64,7 +64,7 @@ def report(
     if format_of(output) not in (("html", None), ("htm", None)) or output.is_folder():
         raise InputError(f"--out is {out}. Name a file that ends in .html.")
     shown = Sample([users] if isinstance(users, int | str) else users, sample, seed)
-    given = questions.listed(inputs)
+    given: list[Reportable] = [*questions.listed(cast(Any, inputs))]
     found: dict[type, Any] = {}
     for item in map(_view_or_table, given):
         kind = type(item) if isinstance(item, views.Contest | views.Search) else views.Table

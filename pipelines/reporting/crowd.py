@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextstop.arrays import Bools, Float64s, Int64s
+from nextstop.arrays import Bools, Int64s
 from nextstop.data.grid import Grid
 from nextstop.data.options import ReadOptions
 from nextstop.data.projection import cells_of
@@ -54,14 +54,13 @@ def with_crowd(report: Report, file: Location) -> Report:
 
 def _times(source: Source, grid: Grid) -> Int64s:
     """Each row's slot, counted from the start of day 0."""
-    time: Float64s
     if grid.first_date is None:
         day, slot = source.read(Floats("d"), Floats("t"))
         time = day * grid.slots_per_day + slot
     else:
         seconds = source.read(Times("datetime", ReadOptions()))[0].local
         time = (seconds / DAY_SECONDS - (grid.first_date - EPOCH).days) * grid.slots_per_day
-    return time.round().astype(np.int64)
+    return np.asarray(time.round(), np.int64)
 
 
 def _cells(source: Source, grid: Grid, placed: Bools) -> Int64s:

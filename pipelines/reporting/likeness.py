@@ -67,11 +67,11 @@ def _pairs(day: Trajectories, edition: Edition) -> Float64s:
     """
     seen = np.flatnonzero(day.counts)
     hours = np.arange(HOURS) * day.grid.slots_per_day // HOURS
-    before = [np.searchsorted(day.slot[day.rows(user)], hours, side="right") for user in seen]
+    before = [day.slot[day.rows(user)].searchsorted(hours, "right") for user in seen.tolist()]
     rows = day.offsets[seen, None] + np.maximum(np.array(before) - 1, 0)
     one, other = np.indices((len(seen), len(seen))).reshape(2, -1)
-    sides = [(day.x[rows[side]].ravel(), day.y[rows[side]].ravel()) for side in (one, other)]
+    ours, theirs = [(day.x[rows[side]].ravel(), day.y[rows[side]].ravel()) for side in (one, other)]
     scores = np.full((day.n_users, day.n_users), np.nan)
     offsets = np.arange(len(one) + 1) * HOURS
-    scores[seen[one], seen[other]] = geobleu_by_day(offsets, *sides, LONGEST_NGRAM[edition])
+    scores[seen[one], seen[other]] = geobleu_by_day(offsets, ours, theirs, LONGEST_NGRAM[edition])
     return scores

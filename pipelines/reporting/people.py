@@ -32,16 +32,16 @@ def people_of(sources: Sources, users: Int64s) -> list[Person]:
         reasons = sources.explain(uid) if sources.explain else Explanation()
         facts = _history_facts(own.get("History")) if sources.known else {}
         tables = [_table(title, table) for title, table in reasons.tables.items()]
-        places, calendars = _calendars(own, np.array(sources.days[:SHOWN_DAYS]))
+        (x, y), calendars = _calendars(own, np.array(sources.days[:SHOWN_DAYS]))
         facts |= scores[number]
-        people.append(Person(uid, *places.T, calendars, facts, reasons.facts, tables))
+        people.append(Person(uid, x, y, calendars, facts, reasons.facts, tables))
     return people
 
 
 def _calendars(
     own: dict[str, Trajectories], forecast_days: Int64s
 ) -> tuple[Float64s, list[Calendar]]:
-    """One user's places, of shape (n_places, 2) and the most frequent first, and calendars."""
+    """One user's places, of shape (2, n_places) and the most frequent first, and calendars."""
     days = {
         title: np.unique(rows.day)[-SHOWN_DAYS:] if title == "History" else forecast_days
         for title, rows in own.items()
@@ -57,7 +57,7 @@ def _calendars(
         sheet = np.full((len(days[title]), rows.grid.slots_per_day), -1)
         sheet[np.searchsorted(days[title], rows.day), rows.slot] = rank
         calendars.append(Calendar(title, [day_label(rows.grid, d) for d in days[title]], sheet))
-    return places[order], calendars
+    return places[order].T, calendars
 
 
 def _history_facts(history: Trajectories | None) -> dict[str, Any]:

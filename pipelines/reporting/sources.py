@@ -2,25 +2,29 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from nextstop.arrays import Int64s
+from nextstop.data.grid import Grid
 from nextstop.data.options import ReadOptions
+from nextstop.data.own_output import read_own_output
 from nextstop.data.reading import read_pair, read_records
 from nextstop.data.storage import Location
 from nextstop.data.tables import Given, is_path
-from nextstop.data.trajectories import Trajectories
+from nextstop.data.trajectories import Records, Trajectories
 from nextstop.data.trips.places import find_ids
 from nextstop.errors import InputError
 from nextstop.metrics.scores import Edition
 from nextstop.models.base import Explanation
-from nextstop.pipelines.evaluate import Evaluation, evaluate_forecast
+from nextstop.models.forecaster import City, Forecaster, Request
+from nextstop.pipelines.evaluate import Evaluation, evaluate_records
+from nextstop.pipelines.explain import explain_user
 from nextstop.pipelines.manifest import Manifest, manifest_of
 from nextstop.pipelines.questions import naming
-from nextstop.pipelines.reporting.reasons import in_user_terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,23 +70,22 @@ def read_sources(
     """The history is the manifest's input, or else `data`, or else the truth's earlier days."""
     notes: list[str] = []
     manifest = _manifest(predictions, notes)
-    grid, known, evaluation, explain = manifest and manifest.grid, None, None, None
+    known: Trajectories | None = None
+    evaluation = explain = None
     if truth is not None:
-        predicted, known = read_pair(predictions, truth, options, grid)
-        evaluation = evaluate_forecast(predictions, truth, edition, options)
-        if data is not None and not manifest:
-            known = read_records(data, options)
-    elif data is not None and not manifest:
-        predicted, known = read_pair(predictions, data, options)
+        pair = read_pair(predictions, truth, options, manifest.grid if manifest else None)
+        evaluation = evaluate_records(*pair, edition, predictions, truth)
+        history = pair[1] if manifest or data is None else read_records(data, options)
+        predicted, known = pair[0].observed(), history.observed()
+    elif manifest:
+        predicted = _read_ours(predictions, manifest.grid)
+    elif data is not None:
+        pair = read_pair(predictions, data, options)
+        predicted, known = _unmasked(pair[0], predictions), pair[1].observed()
     else:
-        predicted = read_records(predictions, options.plain() if manifest else options, grid)
-    with naming(predictions):
-        if predicted.masked.any():
-            raise InputError("it has masked rows, so it is no forecast. Run `predict` on it first.")
-    history = known and known.observed()
+        predicted = _unmasked(read_records(predictions, options), predictions)
 
-    if manifest:
-        assert is_path(predictions)
+    if manifest and is_path(predictions):
         try:
             model, task = manifest.reopen(Location.of(predictions), data)
         except InputError as error:
@@ -90,13 +93,29 @@ def read_sources(
                 raise
             notes.append(f"There are no explanations: {error}")
         else:
-            history, city = task.history, model.prepare(task)
+            known = task.history
+            explain = partial(_explain, model, model.prepare(task), manifest.request)
+    return Sources(predicted, known, evaluation, manifest, explain, notes)
 
-            def explain(uid: str) -> Explanation:
-                user = int(find_ids(pa.array([uid]), task.history.ids)[0])
-                return in_user_terms(model.explain(city, user, manifest.request), manifest.grid)
 
-    return Sources(predicted.observed(), history, evaluation, manifest, explain, notes)
+def _read_ours(predictions: Given, grid: Grid) -> Trajectories:
+    if grid.crs and is_path(predictions):
+        return read_own_output(Location.of(predictions), grid)
+    return read_records(predictions, grid=grid).observed()
+
+
+def _unmasked(predicted: Records, given: Given) -> Trajectories:
+    with naming(given):
+        if predicted.masked.any():
+            raise InputError("it has masked rows, so it is no forecast. Run `predict` on it first.")
+    return predicted.observed()
+
+
+def _explain(
+    model: Forecaster[Any, Any], city: City[Any], request: Request, uid: str
+) -> Explanation:
+    user = int(find_ids(pa.array([uid]), city.task.history.ids)[0])
+    return explain_user(model, city, user, request)
 
 
 def _manifest(predictions: Given, notes: list[str]) -> Manifest | None:

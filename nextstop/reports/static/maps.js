@@ -57,7 +57,7 @@ class Atlas {
   }
 
   /** Draw over the backdrop. The user's zoom is kept for as long as `subject` is the same. */
-  draw(holder, traces, ranges, subject, shapes = []) {
+  draw(holder, traces, ranges, subject, shapes = null) {
     const axis = (range, name) => ({
       range: [...range], fixedrange: false, showgrid: false, showline: true, mirror: true,
       linecolor: LINE, nticks: 7, automargin: false, tickfont: { size: 11 },
@@ -73,7 +73,8 @@ class Atlas {
     const layout = {
       xaxis: axis(ranges[0], "x"),
       yaxis: { ...axis(ranges[1], "y"), scaleanchor: "x", scaleratio: this.tiles.width / this.tiles.height },
-      shapes: [...this.shapes, ...shapes],
+      // Marks are harder to see on grey than tiles are.
+      shapes: [...this.shapes.map((shape) => ({ ...shape, opacity: shapes ? 1 : 0.55 })), ...(shapes ?? [])],
       margin: { l: 52, r: 1, t: 1, b: 22 },
       dragmode: "pan",
       uirevision: subject,
