@@ -38,8 +38,9 @@ class AdversarialSettings(TrainingSettings):
     """The width of the discriminator's two hidden layers."""
     adversarial_weight: float = Field(0.1, ge=0)
     """The weight of `-log D`. With 0 there is no discriminator."""
-    distance_weight: float = Field(0.2, ge=0)
-    """The weight of the squared error: the paper's lambda."""
+    distance_weight: float = Field(0.05, ge=0)
+    """The weight of the squared error: the paper's lambda. It biases `choice`'s probabilities
+    towards central cells."""
     groups: bool = False
     """Whether each regularity group has a network of its own."""
     smallest_group: int = Field(2000, ge=1)

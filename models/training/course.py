@@ -152,7 +152,9 @@ def _dealt_users(counts: Int64s, rank: int, ranks: int) -> Int64s:
 
 
 def _contents(value: Any) -> Iterator[Any]:
-    """The bytes of every array and scalar inside `value`."""
+    """The bytes of every array and scalar inside `value`, settings aside."""
+    if isinstance(value, Settings):  # A checkpoint compares those by name.
+        return
     if is_dataclass(value):
         yield from _contents([getattr(value, field.name) for field in fields(value)])
     elif isinstance(value, Mapping):
