@@ -50,6 +50,7 @@ def could_grow_to(count: int, needs: Needs) -> bool:
             if answer.last_seen_cluster_resource_state_version > asked:
                 return not answer.infeasible_cluster_resource_constraints
             time.sleep(0.2)
+        log.warning("No autoscaler answered within %.0f s.", ANSWER_SECONDS)
         return False
     finally:
         # The request outlives this process, and would keep paid nodes running.

@@ -58,13 +58,13 @@ class Compute:
         """Whether a job of this many core-seconds goes to Ray."""
         if self.workers is not None:
             return self.workers > 0
-        return bool(self.address) or _in_job() or _ray_is_running() or seconds > WORTH_RAY_SECONDS
+        return bool(self.address) or in_job() or _ray_is_running() or seconds > WORTH_RAY_SECONDS
 
     def checked(self) -> Self:
         """This plan, unless it is sure to fail: better now than after reading and fitting."""
         if self.workers == 0:
             return self
-        if self.address or _in_job() or _ray_is_running():
+        if self.address or in_job() or _ray_is_running():
             with connect(self):
                 _check_room(self, cpus_each=1.0)
         elif self.workers and self.workers > 1:
@@ -83,7 +83,7 @@ def connect(compute: Compute, dashboard: bool = False) -> Iterator[None]:
     """Ray, for the length of the block. A Ray that is already running is used and left running."""
     if _ray_is_running():
         yield
-    elif compute.address or _in_job():
+    elif compute.address or in_job():
         with _existing_cluster(compute.address):
             yield
     else:
@@ -102,6 +102,11 @@ def placeable_workers(compute: Compute, cpus_each: float = 1.0) -> int:
     if not _check_room(compute, cpus_each):
         grow_to(compute.workers or 1, needs)
     return compute.workers or room_for(needs)
+
+
+def in_job() -> bool:
+    """Whether this process is the entry point of a job from Ray's Jobs API."""
+    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
 
 
 def shipping(*folders: Path) -> dict[str, Any]:
@@ -221,7 +226,7 @@ def _existing_cluster(address: str | None) -> Iterator[None]:
             # Ray puts the driver's current folder first on the workers' path, where they would
             # import whatever checkout their node has.
             with tempfile.TemporaryDirectory(prefix="nextstop-") as empty, chdir(empty):
-                _init_quietly(address=address, runtime_env=None if _in_job() else shipping())
+                _init_quietly(address=address, runtime_env=None if in_job() else shipping())
         except ray.exceptions.AuthenticationError:
             raise token_refused(address or "auto") from None
         except (ConnectionError, RuntimeError) as error:
@@ -270,8 +275,3 @@ def _shut_down(folder: Path) -> None:
 
 def _ray_is_running() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
-
-
-def _in_job() -> bool:
-    """Whether this process is the entry point of a job from Ray's Jobs API."""
-    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from nextstop.data.storage import Location
 from nextstop.errors import InputError
+from nextstop.pipelines.cluster import in_job
 from nextstop.pipelines.locking import sole_writer
 
 SUFFIX = ".arrow"
-RAY_WORKING_DIRECTORIES = "/runtime_resources/working_dir_files/"
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ def scratch_for(output: Location) -> Iterator[Scratch]:
 
     The space stays if the block fails after storing something.
     """
-    if output.is_local and RAY_WORKING_DIRECTORIES in output.path:
+    if in_job() and output.is_local and not output.shown.startswith(("/", "~")):
         raise InputError(
-            f"{output} is in the job's working directory, which Ray deletes. "
-            "Write to s3://, gs:// or a shared mount."
+            f"{output} is in the job's working directory, which does not outlast the job. "
+            "Write to s3://, gs:// or an absolute path on a shared mount."
         )
     root = output.sibling(f".{output.name}.unfinished")
     with sole_writer(output):

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
 
@@ -33,9 +33,6 @@ class Sighting(BaseModel):
     def of(cls, place: Location) -> "Sighting":
         return cls(path=place.path, fingerprint=fingerprint(place))
 
-    def holds_here(self) -> bool:
-        return fingerprint(Location.of(self.path)) == self.fingerprint
-
 
 class Place(BaseModel):
     given: str
@@ -45,6 +42,11 @@ class Place(BaseModel):
     """Of an input, or of a marker beside an output."""
     is_submitters: bool = False
     """Whether the user means a place on their own machine, and not one that only nodes have."""
+
+    def is_witnessed(self) -> bool:
+        """Whether this machine reads what the submitter did."""
+        theirs = self.sighting
+        return theirs is not None and theirs == Sighting.of(Location.of(theirs.path))
 
 
 class Submission(BaseModel):
@@ -117,8 +119,11 @@ def _place(given: str, is_output: bool, markers: ExitStack) -> Place:
     relative = not os.path.isabs(location.shown)
     place = Place(given=given, path=location.path, is_output=is_output, is_submitters=relative)
     if is_output:
-        with suppress(*([] if relative else [InputError])):
+        try:
             place.sighting = Sighting.of(markers.enter_context(visibility.marker_for(location)))
+        except InputError:
+            if relative:
+                raise
     elif (sighting := Sighting.of(location)).fingerprint:
         place.sighting, place.is_submitters = sighting, True
     elif relative:
@@ -128,7 +133,7 @@ def _place(given: str, is_output: bool, markers: ExitStack) -> Place:
 
 def _check_here(place: Place) -> None:
     location = Location.of(place.path)
-    if place.is_submitters and not (place.sighting and place.sighting.holds_here()):
+    if place.is_submitters and not place.is_witnessed():
         raise InputError(
             f"{place.given} is on the machine that submitted the job, and the cluster does not "
             f"see the same at {place.path}. {visibility.MEND}"
@@ -138,16 +143,13 @@ def _check_here(place: Place) -> None:
 
 
 def _check_other_nodes(places: list[Place]) -> None:
-    alone = not visibility.other_nodes()
     with ExitStack() as markers:
-        seen = {}
-        for place in places:
-            location = Location.of(place.path)
-            witnessed = place.sighting and place.sighting.holds_here()
-            # With no one to ask, the head's own disk would take the result down with the cluster.
-            if place.is_output and alone and not (witnessed or visibility.is_on_volume(location)):
-                raise InputError(f"only the head node would see {place.given}. {visibility.MEND}")
-            if place.is_output:
-                location = markers.enter_context(visibility.marker_for(location))
-            seen[place.given] = location
-        visibility.require_seen(seen)
+        read = {place.given: Location.of(place.path) for place in places}
+        for place in (each for each in places if each.is_output):
+            read[place.given] = markers.enter_context(visibility.marker_for(read[place.given]))
+        if visibility.require_seen(read):
+            return
+    # With no node to ask, the head's own disk could take the result down with the cluster.
+    for place in (each for each in places if each.is_output and not each.is_witnessed()):
+        if not visibility.is_on_volume(Location.of(place.path)):
+            raise InputError(f"only the head node would see {place.given}. {visibility.MEND}")

@@ -73,12 +73,17 @@ def submit(
                     return Submitted(jobs.find(client, name), "")
         job = jobs.find(client, name)
     if job.exit_status:
-        ending = (
-            "was stopped" if job.status == "stopped" else f"failed with status {job.exit_status}"
-        )
         unseen = [] if log.isEnabledFor(logging.INFO) else last_words
-        raise JobError("\n".join([f"job {name} {ending}.", *unseen]), job.exit_status)
+        raise JobError("\n".join([_ending(client, job), *unseen]), job.exit_status)
     return Submitted(job, "".join(results))
+
+
+def _ending(client: "JobClient", job: jobs.Job) -> str:
+    if job.status == "stopped":
+        return f"job {job.id} was stopped."
+    if (details := client.get_job_info(job.id)).driver_exit_code is None:
+        return f"Ray could not run job {job.id}: {details.message}"
+    return f"job {job.id} failed with status {job.exit_status}."
 
 
 def _start(client: "JobClient", words: list[str], folder: Path) -> str:

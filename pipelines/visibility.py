@@ -17,13 +17,16 @@ MEND = "Use s3://, gs:// or a mount that every node shares."
 
 def require_shared(output: Location) -> None:
     """Refuse an output that some node of the connected cluster cannot see."""
-    if other_nodes():
+    if _other_nodes():
         with marker_for(output) as marker:
             require_seen({str(output): marker})
 
 
-def require_seen(places: Mapping[str, Location]) -> None:
-    """Refuse unless every other node reads at each place what this one does. Keys are labels."""
+def require_seen(places: Mapping[str, Location]) -> int:
+    """Refuse unless every other node reads at each place, by its label, what this one does.
+
+    Returns how many nodes were asked and answered.
+    """
     import ray
     from ray.exceptions import GetTimeoutError, RayError, RayTaskError
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -34,9 +37,9 @@ def require_seen(places: Mapping[str, Location]) -> None:
         (node, host): look(
             num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False)
         ).remote(wanted)
-        for node, host in (other_nodes() if places else {}).items()
+        for node, host in (_other_nodes() if places else {}).items()
     }
-    expected = fingerprints(wanted)
+    expected, witnesses = fingerprints(wanted), 0
     for (_, host), answer in answers.items():
         try:
             found = ray.get(answer, timeout=LOOK_SECONDS)
@@ -46,26 +49,18 @@ def require_seen(places: Mapping[str, Location]) -> None:
             if isinstance(error, RayTaskError):
                 raise
             continue  # the node has left the cluster
+        witnesses += 1
         for label, theirs, ours in zip(places, found, expected, strict=True):
             if theirs != ours:
                 mend = MEND if places[label].is_local else "Give every node access to the bucket."
                 raise InputError(f"the node at {host} cannot see {label}. {mend}")
-
-
-def other_nodes() -> dict[str, str]:
-    """The address of each live node but this one, by id."""
-    import ray
-
-    from nextstop.pipelines.autoscaling import live_nodes
-
-    here = ray.get_runtime_context().get_node_id()
-    return {n["NodeID"]: n["NodeManagerAddress"] for n in live_nodes() if n["NodeID"] != here}
+    return witnesses
 
 
 @contextmanager
 def marker_for(output: Location) -> Iterator[Location]:
     """A new file, at `output` or as near as a folder exists. Whoever reads it shares the place."""
-    folder = Location.of(nearest_folder(output)) if output.is_local else output.sibling("")
+    folder = Location.of(_nearest_folder(output)) if output.is_local else output.sibling("")
     marker = folder / f".nextstop-{uuid.uuid4().hex}"
     try:
         marker.write_bytes(marker.name.encode())
@@ -78,12 +73,22 @@ def marker_for(output: Location) -> Iterator[Location]:
         marker.delete()
 
 
-def nearest_folder(place: Location) -> Path:
+def is_on_volume(place: Location) -> bool:
+    """Whether this is on a mounted volume, and not among the machine's own files."""
+    own = {os.stat(folder).st_dev for folder in ("/", tempfile.gettempdir())}
+    return _nearest_folder(place).stat().st_dev not in own
+
+
+def _nearest_folder(place: Location) -> Path:
     path = Path(place.path)
     return next(folder for folder in (path, *path.parents) if os.path.isdir(folder))
 
 
-def is_on_volume(place: Location) -> bool:
-    """Whether this is on a mounted volume, and not among the machine's own files."""
-    own = {os.stat(folder).st_dev for folder in ("/", tempfile.gettempdir())}
-    return nearest_folder(place).stat().st_dev not in own
+def _other_nodes() -> dict[str, str]:
+    """The address of each live node but this one, by id."""
+    import ray
+
+    from nextstop.pipelines.autoscaling import live_nodes
+
+    here = ray.get_runtime_context().get_node_id()
+    return {n["NodeID"]: n["NodeManagerAddress"] for n in live_nodes() if n["NodeID"] != here}

@@ -17,7 +17,7 @@ from .machines import Cluster, free_port, until
 
 
 @pytest.fixture(scope="package")
-def cluster():
+def started_cluster():
     with loopback_environment() as folder, environment({"AWS_EC2_METADATA_DISABLED": "true"}):
         cluster = Cluster(folder)
         try:
@@ -26,6 +26,14 @@ def cluster():
         finally:
             cluster.kill(cluster.worker)
             cluster.kill(cluster.head)
+
+
+@pytest.fixture
+def cluster(started_cluster):
+    """The cluster, with a new worker node if the last test killed it."""
+    if started_cluster.worker.poll() is not None:
+        started_cluster.add_worker()
+    return started_cluster
 
 
 @pytest.fixture(scope="package")

@@ -17,6 +17,7 @@ from commands import PROGRAM, Outcome
 PATIENCE = 300
 HEAD_ID = "f" * 51 + "0" * 5
 """What Ray's stand-in for a cloud expects its head node to be called."""
+FAKE_CLOUD = "ray.autoscaler._private.fake_multi_node.node_provider"
 UNSHARE = ["unshare", "--map-root-user", "--mount"]
 
 
@@ -118,7 +119,8 @@ class Cluster:
             "max_workers": count,
             "idle_timeout_minutes": 0.02,
             "provider": {
-                "type": "fake_multinode",
+                "type": "external",
+                "module": f"{FAKE_CLOUD}.FakeMultiNodeProvider",
                 "use_node_id_as_ip": True,
                 "disable_node_updaters": True,
                 "disable_launch_config_check": True,
@@ -131,7 +133,11 @@ class Cluster:
                 "gpu": {"resources": gpu, "node_config": {}, "max_workers": count},
             },
             "head_node_type": "ray.head.default",
+            "file_mounts": {},
+            "cluster_synced_files": [],
         }
+        for steps in ("setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray"):
+            cloud[f"{steps}_commands"] = []
         (self.folder / "next.yaml").write_text(yaml.safe_dump(cloud))
         (self.folder / "next.yaml").rename(self.folder / "cloud.yaml")
 

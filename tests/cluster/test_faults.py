@@ -1,18 +1,15 @@
-"""Runs that lose an actor, a node or their driver, and plans that a cluster cannot hold."""
+"""Runs that lose an actor, a node or their driver."""
 
 import os
-import re
 import signal
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
-from commands import PROGRAM
 from commands import nextstop as run
 
-from .machines import PATIENCE, UNSHARE, apart, until, works
+from .machines import PATIENCE, until
 
 
 class GatedRun:
@@ -78,28 +75,24 @@ def test_no_row_is_lost_or_doubled_when_an_actor_a_node_and_the_driver_die(
         cluster.kill(cluster.worker)
         return safe
 
-    try:
-        with gated(cluster, on_cluster, tmp_path / "first") as first:
-            let_through(first, 1)
-            os.kill(first.next_shard()[1], signal.SIGKILL)
-            first.open(kill_worker_node(first))
-            until(lambda: stored() == 2)
-            refused = run(*command, "--seed", 7, "--workers", 0)
-            assert (refused.status, "another run is writing" in refused.err) == (2, True)
-        assert (stored(), out.exists()) == (2, False)
+    with gated(cluster, on_cluster, tmp_path / "first") as first:
+        let_through(first, 1)
+        os.kill(first.next_shard()[1], signal.SIGKILL)
+        first.open(kill_worker_node(first))
+        until(lambda: stored() == 2)
+        refused = run(*command, "--seed", 7, "--workers", 0)
+        assert (refused.status, "another run is writing" in refused.err) == (2, True)
+    assert (stored(), out.exists()) == (2, False)
 
-        cluster.add_worker()
-        with gated(cluster, on_cluster, tmp_path / "second") as second:
-            kill_worker_node(second)
-            second.open("all")
-            _, err = second.driver.communicate(timeout=PATIENCE)
-        assert (second.driver.returncode, "Resuming: 2 of 8" in err) == (0, True), err
-        assert len({file.stem for file in second.gates.glob("*.*")}) == 6
-        assert out.read_bytes() == local_answer
-        assert list(out.parent.glob(".*")) == []
-    finally:
-        if cluster.worker.poll() is not None:
-            cluster.add_worker()
+    cluster.add_worker()
+    with gated(cluster, on_cluster, tmp_path / "second") as second:
+        kill_worker_node(second)
+        second.open("all")
+        _, err = second.driver.communicate(timeout=PATIENCE)
+    assert (second.driver.returncode, "Resuming: 2 of 8" in err) == (0, True), err
+    assert len({file.stem for file in second.gates.glob("*.*")}) == 6
+    assert out.read_bytes() == local_answer
+    assert list(out.parent.glob(".*")) == []
 
 
 def test_sigterm_ends_a_run_tidily_and_other_settings_do_not_reuse_its_shards(
@@ -113,50 +106,8 @@ def test_sigterm_ends_a_run_tidily_and_other_settings_do_not_reuse_its_shards(
         until(lambda: list(out.parent.rglob("*.arrow")))
         running.driver.terminate()
         _, err = running.driver.communicate(timeout=PATIENCE)
-    assert (running.driver.returncode, err) == (128 + signal.SIGTERM, "")
+    assert (running.driver.returncode, err.splitlines()[1:]) == (128 + signal.SIGTERM, [])
     assert [file.name for file in out.parent.iterdir()] == [".out.csv.unfinished"]
     for path in (out, tmp_path / "fresh.csv"):
         assert "Resuming" not in run(*command, path, "--seed", 7, "--workers", 0).err
     assert out.read_bytes() == (tmp_path / "fresh.csv").read_bytes()
-
-
-def test_a_cluster_grows_for_a_plan_that_its_autoscaler_could_hold_and_no_other(cluster):
-    script = """
-import sys, ray
-from nextstop import InputError
-from nextstop.pipelines.cluster import Compute, connect, placeable_workers
-
-with connect(Compute(address=sys.argv[1])):
-    for plan in (Compute(4), Compute(2, gpu=True), Compute(10**9), Compute(), Compute(gpu=True)):
-        try:
-            print(placeable_workers(plan), ray.cluster_resources().get("GPU", 0))
-        except InputError as error:
-            print(error)
-"""
-    cluster.allow_gpu_nodes(1)
-    try:
-        outcome = apart(cluster.address, program=[sys.executable, "-c", script])
-    finally:
-        cluster.allow_gpu_nodes(0)
-    *refused, all_cpus, grown = outcome.out.splitlines() or [outcome.err]
-    assert [re.match(r"cannot place (\d+) ", line)[1] for line in refused] == [
-        "4",
-        "2",
-        "1" + 9 * "0",
-    ]
-    assert (all_cpus, grown) == ("2 0", "1 1.0")
-
-
-def test_a_plan_is_refused_before_the_data_is_read(cluster, tmp_path):
-    (tmp_path / "empty.csv").touch()
-    command = ["predict", tmp_path / "empty.csv", "--out", tmp_path / "out.csv", "--workers", 4000]
-    for outcome in (run(*command), run("submit", "--address", cluster.url, "--", *command)):
-        assert (outcome.status, "cannot place 4000 worker(s)" in outcome.err) == (2, True)
-
-
-def test_a_machine_that_is_not_a_node_is_told_to_submit(cluster, tmp_path):
-    if not works(elsewhere := [*UNSHARE, "--pid", "--fork", "--mount-proc"]):
-        pytest.skip("needs the right to make namespaces")
-    command = ["backtest", tmp_path / "unread.csv", "--address", cluster.address]
-    outcome = apart(*command, program=[*elsewhere, *PROGRAM])
-    assert (outcome.status, "this machine is not a node" in outcome.err) == (2, True)

@@ -153,3 +153,12 @@ def test_a_rerun_removes_what_a_killed_write_left(city_files, tmp_path):
     (tmp_path / ".other.csv.0123abcd.partial").write_text("another run's")
     predict(city_files / "data.csv.gz", tmp_path / "out.csv")
     assert [file.name for file in tmp_path.glob(".*")] == [".other.csv.0123abcd.partial"]
+
+
+def test_a_job_that_was_not_submitted_here_cannot_write_in_its_working_directory(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")
+    with pytest.raises(InputError, match="working directory"), scratch_for(Location.of("out.csv")):
+        pass
