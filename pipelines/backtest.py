@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack, get_args
 
+import numpy as np
+
 from nextstop.actors.forecasting import ScoreJob
 from nextstop.data.options import ReadOptions
 from nextstop.data.reading import read_records
@@ -13,7 +15,7 @@ from nextstop.data.tasks import Protocol, Task, hold_out
 from nextstop.data.trajectories import Trajectories
 from nextstop.data.trips.options import TripKeywords, TripOptions
 from nextstop.errors import InputError
-from nextstop.metrics.scores import Edition, Scores, check_edition, titles
+from nextstop.metrics.scores import Edition, Scores, check_edition, day_offsets, titles
 from nextstop.models import registry
 from nextstop.models.forecaster import Forecaster, Objective, Request
 from nextstop.models.settings import unknown_name
@@ -32,6 +34,8 @@ Split = tuple[Task, Trajectories]
 
 DEFAULT_DAYS = 15
 DEFAULT_MODELS = (questions.DEFAULT_FORECASTER, "slot-mode", "user-mode")
+FEWEST_USERS_SHARE = 0.25
+"""The hidden days end on the last day that has this share of the busiest day's users."""
 COPY_BASELINE = "last-cell"
 PROTOCOLS = {
     "masked": "their record times, and other users' records, stay in view",
@@ -142,13 +146,23 @@ def read_splits(
     for given in questions.listed(data):
         records = read_records(given, reading)
         protocol = protocol or ("masked" if records.masked.any() else "forecast")
-        observed = records.observed()
+        observed = _until_most_have_left(records.observed())
         span = int(observed.day.max(initial=0)) - int(records.day.min()) + 1
         hidden = max(min(DEFAULT_DAYS, span // 4), 1) if days is None else days
         with questions.naming(given):
             splits.append(hold_out(observed, hidden, protocol, users, seed))
     assert protocol is not None
     return protocol, splits
+
+
+def _until_most_have_left(observed: Trajectories) -> Trajectories:
+    """Without the last days of a panel that dwindles, which would score a straggler or two."""
+    users = np.bincount(observed.day[day_offsets(observed)[:-1]], minlength=1)
+    last = np.flatnonzero(users >= FEWEST_USERS_SHARE * users.max())[-1]
+    if last == len(users) - 1 or last == observed.day.min():
+        return observed
+    log.info("The last %d days are left out: too few users have records.", len(users) - 1 - last)
+    return observed.where(observed.day <= last)
 
 
 def score_model(

@@ -50,3 +50,9 @@ def test_next_step_always_shows_the_copy_baseline_and_leads_with_error(city, tmp
 def test_mistakes_are_explained(whole, options, message):
     with pytest.raises(nextstop.InputError, match=message):
         nextstop.backtest(whole, **options)
+
+
+def test_a_lone_stragglers_last_days_are_not_the_ones_scored(city, tmp_path):
+    straggler = [(1, day, 0, 1, 1) for day in range(31, 90)]
+    data = write_csv(tmp_path / "city.csv", rows_of(city[1]) + straggler)
+    assert nextstop.backtest(data, models=["user-mode"], days=5).facts["users"] == 40
