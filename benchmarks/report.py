@@ -2,28 +2,33 @@
 
 import argparse
 import tempfile
+from dataclasses import replace
+from datetime import date
 from pathlib import Path
 
 import pandas as pd
 
 import nextstop
 from benchmarks.timing import print_rates, seconds
-from nextstop.data.reading import read_records
+from nextstop.data.grid import Grid
+from nextstop.data.prepared import write_prepared
+from nextstop.data.storage import Location
+from nextstop.data.synth import synthesize
 from nextstop.pipelines.questions import MOST_TOP_CELLS
 
 CROWD_USERS = 300
+ON_A_MAP = Grid(crs="EPSG:32632", origin_meters=(415_000, 5_197_000), first_date=date(2024, 4, 1))
 
 
 def time_report(folder: Path, users: int, days: int) -> None:
-    """A short synthetic history, so that the forecast is most of what is read."""
-    data, _ = nextstop.synth(folder, users=users, masked_users=0, days=5)
-    forecast, page = folder / "forecast.parquet", folder / "report.html"
+    """GPS data with a short synthetic history, so that the forecast is most of what is read."""
+    data, forecast, page = (folder / name for name in ("city", "forecast.parquet", "report.html"))
+    records, _ = synthesize(users, masked_users=0, days=5)
+    write_prepared(replace(records, grid=ON_A_MAP), Location.of(data))
     (written,) = nextstop.predict(data, forecast, model="slot-mode", days=days, workers=0)
-    reading = seconds(lambda: [read_records(path) for path in (data, forecast)], 1, warm_up=False)
     total = seconds(lambda: nextstop.report(forecast, page), 1, warm_up=False)
-    print(f"Report of {users:,} users and {written.rows:,} predicted rows")
-    print(f"  {total:.1f} s, of which reading takes {reading:.1f} s")
-    print(f"  {page.stat().st_size / 1e6:.1f} MB")
+    print(f"Report of {written.users:,} users and {written.rows:,} predicted rows, in degrees")
+    print(f"  {total:.1f} s, {page.stat().st_size / 1e6:.1f} MB")
 
 
 def time_crowd(folder: Path, days: int) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from nextstop.arrays import Float64s, Int64s
+from nextstop.data.tables.columns import counted
 from nextstop.data.trajectories import Trajectories
 from nextstop.data.trips.places import find_ids
 from nextstop.metrics.regularity import TOP_CELLS, regularity
@@ -63,8 +64,9 @@ def _calendars(
 def _history_facts(history: Trajectories | None) -> dict[str, Any]:
     if history is None:
         return {"history": "none"}
+    days = len(np.unique(history.day))
     return {
-        "history": f"{history.n_rows:,} records on {len(np.unique(history.day)):,} days",
+        "history": f"{counted(history.n_rows, 'record')} on {counted(days, 'day')}",
         "last seen": day_label(history.grid, history.day[-1], year=True),
         f"records in the top {TOP_CELLS} cells": f"{regularity(history)[0]:.0%}",
     }

@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -38,6 +39,14 @@ def browser():
         yield playwright.chromium.launch(executable_path=BROWSER, args=FLAGS)
 
 
+def until(page, condition):
+    """Playwright's own wait evaluates text as code, which the page's policy forbids."""
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        page.wait_for_timeout(50)
+
+
 @contextmanager
 def opened(browser, path):
     """The drawn page. It must report no error and request nothing for as long as it is open."""
@@ -47,8 +56,7 @@ def opened(browser, path):
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
     page.on("request", lambda request: requests.append(request.url))
     page.goto(path.as_uri())
-    while not (faults or page.query_selector("body[data-drawn]")):
-        page.wait_for_timeout(50)
+    until(page, lambda: faults or page.query_selector("body[data-drawn]"))
     assert faults == []
     yield page
     page.close()
@@ -98,6 +106,21 @@ def test_the_slider_moves_the_map_and_plays(page, full):
     page.click("#city .play")
     page.click("#city .play")
     assert int(page.input_value("#city input")) != 70
+
+
+def test_a_zoom_outlasts_the_slider_and_a_double_click_undoes_it(page):
+    def span():
+        low, high = page.eval_on_selector("#city .map", "map => map.layout.yaxis.range")
+        return high - low
+
+    area, whole = page.locator("#city .nsewdrag"), span()
+    area.click(force=True)
+    page.mouse.wheel(0, -100)
+    until(page, lambda: span() != whole)
+    page.fill("#city input", "9")
+    assert span() < 0.95 * whole
+    area.dblclick(force=True)
+    until(page, lambda: span() == pytest.approx(whole))
 
 
 def test_markup_stays_text_in_the_page_and_in_plots(page):

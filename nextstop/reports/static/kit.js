@@ -47,7 +47,7 @@ function errorBars(estimates, color) {
 
 function table(columns, rows, marked = -1) {
   const isNumber = columns.map((_, column) =>
-    rows.every((row) => /^([-+\d.,%e ()]|to)*$/.test(shown(row[column]))));
+    rows.every((row) => /^([-+\d.%e ()]|,\d|to)*$/.test(shown(row[column]))));
   const line = (tag, values) => values.map((value, column) =>
     make(tag, { className: isNumber[column] ? "number" : "" }, shown(value)));
   const body = rows.map((row, index) =>

@@ -7,7 +7,7 @@ function drawMatrix(holder, users, days) {
     const known = days.map((day) => day[row][column]).filter((score) => score !== null);
     return known.length ? sum(known) / known.length : null;
   }));
-  const axis = { ...ticks(users, 12, 9), showgrid: false, tickfont: { size: 10 }, constrain: "domain" };
+  const axis = { ...ticks(users, users.length > 18 ? users.length / 3 : 18, 9), showgrid: false, tickfont: { size: 10 }, constrain: "domain" };
   const marks = [0, 0.1, 0.25, 0.5, 1];
   plot(holder, [{
     // Most pairs score near 0, so colours follow the square root.

@@ -66,8 +66,8 @@ class Atlas {
     if (!holder.data) {
       // Scrolling down the page must not be caught by a map that happens to pass the pointer.
       let clicked = false;
-      holder.addEventListener("pointerdown", () => (clicked = true));
-      holder.addEventListener("pointerleave", (event) => (clicked &&= event.buttons > 0));
+      document.addEventListener("pointerdown", (event) => (clicked = holder.contains(event.target)));
+      document.addEventListener("wheel", (event) => (clicked &&= holder.contains(event.target)), true);
       holder.addEventListener("wheel", (event) => clicked || event.stopPropagation(), true);
     }
     const layout = {
@@ -75,11 +75,11 @@ class Atlas {
       yaxis: { ...axis(ranges[1], "y"), scaleanchor: "x", scaleratio: this.tiles.width / this.tiles.height },
       // Marks are harder to see on grey than tiles are.
       shapes: [...this.shapes.map((shape) => ({ ...shape, opacity: shapes ? 1 : 0.55 })), ...(shapes ?? [])],
-      margin: { l: 52, r: 1, t: 1, b: 22 },
+      margin: { l: 58, r: 1, t: shapes ? 1 : 30, b: 22 },
       dragmode: "pan",
       uirevision: subject,
       showlegend: true,
-      legend: { orientation: "h", x: 0.01, y: 0.99, yanchor: "top", bgcolor: "#ffffffd0" },
+      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
     };
     plot(holder, traces, layout, { scrollZoom: true, doubleClick: false });
     holder.removeAllListeners("plotly_doubleclick");

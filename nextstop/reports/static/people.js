@@ -56,7 +56,7 @@ function drawPerson(section, person, atlas) {
     textposition: SIDES,
     x: main.map((at) => person.x[at]), y: main.map((at) => person.y[at]),
     text: main.map((at) => LETTERS[at]),
-    textfont: { size: 15, weight: 700, color: main.map((at) => PLACE_COLORS[at]), shadow: "auto" },
+    textfont: { size: 15, weight: 700, color: main.map((at) => PLACE_COLORS[at]), shadow: "0 0 3px #fff, 0 0 3px #fff" },
   };
   const traces = calendars.map((calendar) => visitTrace(person, calendar, nameOf));
   const ranges = atlas.around(person.x, person.y, person.x.map((_, at) => 1 / (at + 4)));
@@ -64,10 +64,10 @@ function drawPerson(section, person, atlas) {
 
   const reasons = Object.keys(person.reasons).length ? [heading("Why this forecast"), factList(person.reasons)] : [];
   part(".about").replaceChildren(heading(`User ${person.uid}`), factList(person.facts), ...reasons);
-  part(".tables").replaceChildren(...person.tables.map(({ title, columns, rows, total }) => {
+  part(".tables").replaceChildren(...person.tables.map(({ title, columns, rows, total }, at) => {
     const more = `The first ${rows.length} of ${counted(total)} rows. “nextstop explain” prints them all.`;
     const note = total > rows.length ? [make("p", { className: "note" }, more)] : [];
-    return make("details", {}, make("summary", {}, title), table(columns, rows), ...note);
+    return make("details", { open: at < 2 }, make("summary", {}, title), table(columns, rows), ...note);
   }));
 }
 
