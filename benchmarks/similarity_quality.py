@@ -5,18 +5,14 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from benchmarks.cases import Case, asked, calibration, humob_case, shortened
 from nextstop.data.reading import read_records
 from nextstop.data.synth import synthesize
 from nextstop.data.tasks import Task, hold_out, masked_task
-from nextstop.data.trajectories import Forecast, Trajectories
+from nextstop.data.trajectories import Forecast
 from nextstop.metrics.scores import Scores, score
 from nextstop.models.forecaster import Request
 from nextstop.models.registry import create
-
-Case = tuple[Task, Trajectories]
-"""A question, and the true rows of the users that it asks about."""
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
@@ -30,29 +26,6 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "generate": "snap",
     },
 }
-
-
-def humob_case(folder: Path, city: str, validation: bool) -> Case:
-    records = read_records(folder / f"city{city}_masked.csv.gz")
-    if validation:
-        # Everyone's places hidden and their record times known, as in the masked file.
-        return asked(*hold_out(records.observed(), 15, "next-step"))
-    task, truth = masked_task(records), read_records(folder / f"city{city}_truth.csv.gz").observed()
-    return asked(task, truth)
-
-
-def asked(task: Task, truth: Trajectories) -> Case:
-    truth = truth.take(task.users)
-    return task, truth.where(truth.day >= task.days.start)
-
-
-def shortened(case: Case, days: int) -> Case:
-    """The same question with only the last `days` of history of the users asked about."""
-    task, truth = case
-    history = task.history
-    is_asked = np.isin(np.arange(history.n_users), task.users)
-    old = np.repeat(is_asked, history.counts) & (history.day < task.days.start - days)
-    return Task.of(history.where(~old), task.days, task.users, task.record_times), truth
 
 
 def predict(task: Task, settings: dict[str, Any], tally: Counter[str], top: int = 0) -> Forecast:
@@ -85,15 +58,7 @@ def print_table(title: str, cases: list[Case], variants: list[str]) -> None:
 
 
 def print_calibration(cases: list[Case]) -> None:
-    """The expected calibration error of the top cell's probability, in ten equal bins."""
-    chances, hits = [], []
-    for task, truth in cases:
-        forecast = predict(task, {}, Counter(), top=1)
-        chances.append(forecast.top_probability[:, 0])
-        hits.append((forecast.top_x[:, 0] == truth.x) & (forecast.top_y[:, 0] == truth.y))
-    chance, hit = np.concatenate(chances), np.concatenate(hits)
-    error = np.abs(np.bincount((chance * 10).astype(int), chance - hit)).sum() / len(hit)
-    print(f"top cell: stated {chance.mean():.3f}, right {hit.mean():.3f}, error {error:.3f}")
+    print(calibration([(predict(task, {}, Counter(), top=1), truth) for task, truth in cases]))
 
 
 def main() -> None:

@@ -1,8 +1,10 @@
 """The likeliest places of each asked slot, with the features and the built-in score of each."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nextstop.arrays import Float32s, Float64s, Int64s, offsets_of
 from nextstop.compiled import kernel
@@ -17,6 +19,9 @@ VIEW_PRIOR = 0.3
 """Records' worth of doubt: a view with less weight than this in all says little."""
 LEAST_SHARE = 0.002
 """Added to every share before its logarithm is taken."""
+SHARPENING = 1.25
+LENT_SHARE = 0.3
+"""The part of the chance of a new cell that the built-in score gives to the neighbours' cells."""
 ADJACENT_CELLS = 1.5
 LONGEST_HORIZON_HOURS = 24 * 60
 
@@ -37,9 +42,10 @@ class Candidates:
         likeness = DayLikeness.of(places.episode, timed)
         weights = weigh_visits(places, likeness, timed)
         totals = np.ones(len(places), np.float32) @ weights
-        per_weight = 1 / (totals + VIEW_PRIOR)
+        per_weight = np.reciprocal(totals + VIEW_PRIOR, dtype=np.float32)
         views = [view.theme for view in views_of(timed)]
-        usual = (weights @ (per_weight * view_field("share", timed) / 100)[:, :, None])[:, :, 0]
+        mixture = per_weight * view_field("share", timed) / 100
+        usual = np.matmul(weights, mixture[:, :, None], dtype=np.float32)[:, :, 0]
 
         nearest, hours_apart = _nearest_seen(places)
         lent, city = others.neighbour_shares(places), others.city_shares(places)
@@ -48,7 +54,7 @@ class Candidates:
         place = np.zeros((len(score), size), np.int64)
         place[:, : len(places)] = top_columns(score, size)
         listed = np.arange(len(place))[:, None], place
-        probability = score[listed] * (np.arange(size) < len(places))
+        probability = _sharpened(score[listed] * (np.arange(size) < len(places)))
         elsewhere = 1 - probability.sum(axis=1, keepdims=True)
 
         day = episode.asked_day[:, None]
@@ -133,7 +139,15 @@ def _built_in_score(
     # Good and Turing: the share of cells seen once estimates the chance of a new cell.
     novel = (int((places.visits == 1).sum()) + 1) / (1.5 * n_seen + 3)
     score *= (1 - novel) / score.sum(axis=1, keepdims=True)
-    return score + 0.3 * novel * lent
+    chance: Float32s = score + LENT_SHARE * novel * lent
+    return chance
+
+
+def _sharpened(chance: Float32s) -> Float32s:
+    """The same mass in each row, leaning towards its likeliest: a mixture of views is too flat."""
+    raised = chance**SHARPENING
+    sharpened: Float32s = raised * (chance.sum(axis=1) / raised.sum(axis=1))[:, None]
+    return sharpened
 
 
 def _lift(presence: Float32s, likeness: DayLikeness) -> Float32s:
@@ -167,12 +181,13 @@ def _place_features(places: Places) -> dict[str, Float32s | Float64s]:
     }
 
 
-def _slot_context(places: Places, hours_apart: Float64s, timed: bool) -> list[Float64s]:
+def _slot_context(places: Places, hours_apart: Float64s, timed: bool) -> list[NDArray[Any]]:
     """Columns that describe each asked slot and the history as a whole."""
     timeline, seen, asked = places.episode.timeline, places.episode.seen, places.episode.asked
     angle = timeline.hours[asked, None] * (2 * np.pi / 24 * np.array([1, 2]))
     n_days = places.presence.shape[1]
-    history = [len(seen), n_days, np.count_nonzero(places.visits), (places.visits == 1).sum() + 1]
+    visited, once = np.count_nonzero(places.visits), np.count_nonzero(places.visits == 1)
+    history = np.array([len(seen), n_days, visited, once + 1])
     columns = [
         np.sin(angle),
         np.cos(angle),

@@ -2,17 +2,21 @@
 
 import numpy as np
 
-from nextstop.arrays import Float32s, Int64s
+from nextstop.arrays import Float32s, Float64s, Int64s
+from nextstop.compiled import kernel
 from nextstop.metrics.geobleu import BETA
 from nextstop.models.forecaster import Objective
 from nextstop.models.routine.candidates import Candidates
 from nextstop.models.routine.days import sample_days
 from nextstop.models.routine.dtw_decoder import least_dtw_days
-from nextstop.models.routine.geobleu_decoder import best_geobleu_days
-from nextstop.models.routine.network import Ranker, probabilities
+from nextstop.models.routine.geobleu_decoder import FARTHEST_CELLS, best_geobleu_days
+from nextstop.models.routine.network import Ranker, probabilities, top_columns
 from nextstop.models.routine.settings import RoutineSettings
 
 MEDIAN_STEPS = 12
+MOST_STAYS_TO_VARY = 0.6
+"""A user with more of their records in the same cell as the one before gets a steady answer."""
+CREDIT_KEPT = 0.9
 
 
 def decode_slots(candidates: Candidates, log_odds: Float32s, objective: Objective) -> Int64s:
@@ -20,14 +24,17 @@ def decode_slots(candidates: Candidates, log_odds: Float32s, objective: Objectiv
 
     That is all that can be done when it is not known which of a day's slots will be scored.
     """
-    places, place = candidates.places, candidates.place
+    places, place, chance = candidates.places, candidates.place, probabilities(log_odds)
     if objective == "accuracy":
-        return places.cells[place[np.arange(len(place)), log_odds.argmax(axis=1)]]
-    chance = probabilities(log_odds)
+        return places.cells[candidates.likeliest(chance, 1)[0][:, 0]]
     if objective == "distance":
         return _geometric_medians(places.cells[place].astype(np.float32), chance)
-    closeness = np.exp(-BETA * places.distance.clip(max=100))
-    return places.cells[(candidates.by_place(chance) @ closeness).argmax(axis=1)]
+    chance = candidates.by_place(chance)
+    closeness = chance @ np.exp(-BETA * np.minimum(places.distance, FARTHEST_CELLS))
+    if np.count_nonzero(np.diff(places.of_seen) == 0) > MOST_STAYS_TO_VARY * len(places.of_seen):
+        return places.cells[top_columns(closeness, 1)[:, 0]]
+    merit = (chance * closeness**2).astype(np.float64) ** 2
+    return places.cells[_take_turns(merit / merit.sum(axis=1, keepdims=True))]
 
 
 def decode_days(
@@ -55,6 +62,22 @@ def decode_days(
     return places.cells[
         best_geobleu_days(places.distance, offsets, samples, choices, guesses, settings.sweeps)
     ]
+
+
+@kernel
+def _take_turns(shares: Float64s) -> Int64s:
+    """A column for each row, so that over nearby rows each is taken about as often as its share.
+
+    GEO-BLEU matches each true n-gram only once, so repeating the likeliest cell wastes matches.
+    """
+    credit, taken = np.zeros(shares.shape[1]), np.zeros(len(shares), np.int64)
+    for row in range(len(shares)):
+        for column in range(len(credit)):
+            credit[column] = CREDIT_KEPT * credit[column] + shares[row, column]
+            if credit[column] > credit[taken[row]]:
+                taken[row] = column
+        credit[taken[row]] -= 1
+    return taken
 
 
 def _geometric_medians(points: Float32s, weights: Float32s) -> Int64s:

@@ -102,7 +102,7 @@ def _climb(
     for sweep in range(sweeps + 1):
         changed = sweep == 0
         for slot in range(length):
-            n_options = list_options(path, slot, choices, options) if sweep else 0
+            n_options = _list_options(path, slot, choices, options) if sweep else 0
             scores.fill(0)
             for block in range(n_blocks):
                 _extend(path, slot, block, close, matching)
@@ -119,11 +119,11 @@ def _climb(
                 score += total(_match(path[slot], slot, block, close, matching, sweep >= 0))
         if not changed:
             break
-    return score / (n_blocks * LANES)
+    return float(score / (n_blocks * LANES))
 
 
 @kernel
-def list_options(path: Int64s, slot: int, choices: Int64s, options: Int64s) -> int:
+def _list_options(path: Int64s, slot: int, choices: Int64s, options: Int64s) -> int:
     """List the slot's own place, those beside it and its choices, each once. Returns how many."""
     options[0], options[1] = path[slot], path[max(slot - 1, 0)]
     options[2] = path[min(slot + 1, len(path) - 1)]

@@ -1,8 +1,9 @@
 """How one user moves between places, as tables that the model of the day looks up."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nextstop.arrays import Bools, Float32s
 from nextstop.models.routine.places import Places
@@ -10,6 +11,8 @@ from nextstop.models.routine.places import Places
 SHORT_GAP_HOURS = 1.0
 AFTERNOON_HOUR = 13
 LEAST_SHARE = 0.003
+
+Floats = NDArray[np.floating[Any]]
 
 
 class Habits(NamedTuple):
@@ -49,13 +52,13 @@ def habits_of(places: Places) -> Habits:
     )
 
 
-def _log_shares(counts: Float32s) -> Float32s:
-    shares: Float32s = counts * (1 / (counts @ np.ones(len(counts), np.float32) + 1))[:, None]
+def _log_shares(counts: Floats) -> Floats:
+    shares = counts * (1 / (counts @ np.ones(len(counts), np.float32) + 1))[:, None]
     shares += LEAST_SHARE
     return np.log(shares, out=shares)
 
 
-def _tables(*squares: Float32s | Bools) -> Float32s:
+def _tables(*squares: Floats | Bools) -> Float32s:
     tables = np.zeros((len(squares), len(squares[0]) + 1, len(squares[0])), np.float32)
     np.stack(squares, out=tables[:, :-1])
     return tables

@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 from numpy.typing import NDArray
 
 from nextstop.compiled import kernel
@@ -21,15 +21,16 @@ LANES = 16
 Lanes = Any
 """A vector. It has `+`, `-` and `*`, and exists only in compiled code."""
 
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.extending.intrinsic
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
-class LanesType(numba.types.Type):
+class LanesType(numba.types.Type):  # type: ignore[misc]
     """What Numba calls such a value."""
 
 
 @register_model(LanesType)
-class LanesModel(models.PrimitiveModel):
+class LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: LanesType) -> None:
         super().__init__(manager, kind, VECTOR)
 

@@ -16,8 +16,8 @@ from nextstop.models.routine.settings import RoutineSettings
 
 T = TypeVar("T")
 
-FEWEST_ROWS = 500
-"""With fewer records to learn from, the built-in score does as well."""
+FEWEST_ROWS = 5000
+"""About 1,400 records, each asked several times. With fewer, the built-in score does as well."""
 BLOCK_DAYS = 15, 9, 6
 """Records are asked once for each of these lengths of block, if the budget goes that far."""
 EPISODE_ROWS = 40, 320

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextstop.arrays import Bools, Float32s, Float64s, Int64s, offsets_of, read_only
+from nextstop.arrays import Bools, Float32s, Float64s, Int64s, read_only
 from nextstop.data.tasks import Task
 from nextstop.data.trajectories import Trajectories
 from nextstop.models.routine.episodes import Episode, Timeline
@@ -70,9 +70,7 @@ class Others:
         if town.index is None:
             return cls(town, lent)
 
-        columns = (column[seen] for column in (timeline.day, timeline.slot, timeline.x, timeline.y))
-        name = task.history.ids.slice(timeline.user, 1)
-        visible = Trajectories(timeline.grid, name, offsets_of(np.array([len(seen)])), *columns)
+        visible = task.history.take(np.array([timeline.user])).where(np.isin(timeline.placed, seen))
         query = signatures_of(visible, task.days_off, int(timeline.day[episode.asked[0]]))
         found, _ = town.index.nearest(query, np.array([timeline.user]), settings.neighbours)
         neighbours = task.history.take(found[found != NOBODY])
@@ -84,7 +82,8 @@ class Others:
     def city_shares(self, places: Places) -> Float64s:
         """Other people's visits to each place, against their mean for the user's places."""
         visits = self.town.visits_of_others(cell_keys(places.x, places.y), places.episode.timeline)
-        return (visits + 1) / (visits.mean() + 1) + 0.01
+        shares: Float64s = (visits + 1) / (visits.mean() + 1) + 0.01
+        return shares
 
     def neighbour_shares(self, places: Places) -> Float32s:
         """Each place's share of the neighbours' records at each asked time. (n_asked, n_places)."""

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nextstop.arrays import Float32s, Int64s
+from nextstop.arrays import Bools, Float32s, Float64s, Int64s
 from nextstop.models.routine.episodes import Episode
 
 MOST_OWN_PLACES = 256
@@ -101,7 +101,8 @@ class Places:
     @cached_property
     def presence_nearby(self) -> Float32s:
         """`presence`, in which visits to places nearby count in part."""
-        return np.minimum(self.near @ self.presence, 1)
+        nearby: Float32s = np.minimum(self.near @ self.presence, 1)
+        return nearby
 
     def truth_among(self, place: Int64s) -> Int64s:
         """The column of `place` that has each asked row's known cell, or -1 for none."""
@@ -115,7 +116,8 @@ class Places:
         nearest: Int64s = self._distance_to(timeline.x[asked], timeline.y[asked]).argmin(axis=1)
         return nearest
 
-    def mean(self, values: Float32s) -> Float32s:
+    def mean(self, values: Float64s | Bools) -> Float64s:
         """Each place's mean of a value of the seen records, shrunk towards the mean of all."""
         totals = np.bincount(self.of_seen, values, len(self))
-        return ((totals + values.mean()) / (self.visits + 1)).astype(np.float32)
+        means: Float64s = (totals + values.mean()) / (self.visits + 1)
+        return means

@@ -53,7 +53,7 @@ def _collect(parts: Iterator[Examples], n_rows: int) -> Examples:
     lists = Lists(*(np.empty((n_rows, *array.shape[1:]), np.float32) for array in first[0]))
     truth, start = np.empty(n_rows, np.int64), 0
     for part, answers in chain([first], parts):
-        for whole, piece in zip((*lists, truth), (*part, answers), strict=True):
-            whole[start : start + len(answers)] = piece
-        start += len(answers)
+        rows = slice(start, start := start + len(answers))
+        lists.features[rows], lists.context[rows], lists.prior[rows] = part
+        truth[rows] = answers
     return lists, truth

@@ -108,7 +108,8 @@ def usual_likeness(timeline: Timeline, rows: Int64s) -> Float32s:
     n_slots = timeline.grid.slots_per_day
     day_off, slot = np.divmod(np.arange(2 * n_slots), n_slots)
     clock = _clock_factors(n_slots, False)[np.abs(timeline.slot[rows, None] - slot), 0]
-    return np.where(timeline.day_off[rows, None] == day_off, clock, clock / 4)
+    likeness: Float32s = np.where(timeline.day_off[rows, None] == day_off, clock, clock / 4)
+    return likeness
 
 
 @cache
