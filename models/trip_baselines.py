@@ -175,9 +175,9 @@ class RandomForest(DestinationModel[ForestSettings, Int64s]):
             max_features=settings.feature_share,
             random_state=self.seed % 2**32,
         ).fit(features, position - position.mean(axis=0))
-        place, tables = whole.points.place[whole.last], []
+        place, first, tables = whole.points.place[whole.last], 0, []
         for tree, leaf in zip(forest.estimators_, forest.apply(features).T, strict=True):
-            nodes, first = tree.tree_, sum(map(len, tables))
+            nodes = tree.tree_
             example = _commonest(leaf, place, nodes.node_count)
             is_leaf = nodes.children_left < 0
             columns = {
@@ -189,6 +189,7 @@ class RandomForest(DestinationModel[ForestSettings, Int64s]):
             }
             votes = {"place": ends.place.take(example), "lat": ends.lat[example]}
             tables.append(pa.table(columns | votes | {"lng": ends.lng[example]}))
+            first += nodes.node_count
         self._nodes = pa.concat_tables(tables).combine_chunks()
 
     def _predict(self, past: Past[Int64s], prefixes: Trips, earlier: Earlier, top: int) -> Ranked:
@@ -261,12 +262,15 @@ def _elect(parts: Sequence[Ballots], ends: Located, prefixes: Trips, top: int) -
 
     place = ids.indices.to_numpy()[row]
     _, first, option = np.unique(prefix << 32 | place, return_index=True, return_inverse=True)
-    total = np.bincount(option, weight)
+    total = np.bincount(option, weight).astype(np.float64)
     centre = np.column_stack([np.bincount(option, weight * axis[row]) for axis in position.T])
     order = np.lexsort((first, -total, prefix[first]))
     counts = np.bincount(prefix[first])
     best = order[np.arange(len(order)) - np.repeat(offsets_of(counts)[:-1], counts) < top]
     names = ids.dictionary.take(place[first[best]])
     return Ranked(
-        offsets_of(np.minimum(counts, top)), names, *from_space(centre[best]), total[best]
+        offsets_of(np.minimum(counts, top)),
+        names,
+        *from_space(centre[best].astype(np.float64)),
+        total[best],
     )

@@ -111,7 +111,12 @@ def backtest(
         }
 
     hidden, n_users = max(len(task.days) for task in tasks), sum(len(task.users) for task in tasks)
-    facts = {"protocol": protocol, "days": hidden, "users": n_users, "edition": edition}
+    facts: dict[str, Any] = {
+        "protocol": protocol,
+        "days": hidden,
+        "users": n_users,
+        "edition": edition,
+    }
     description = (
         f"Protocol {protocol}: the last {hidden} days of {n_users:,} users are hidden; "
         f"{PROTOCOLS[protocol]}. {edition} edition of the metrics."

@@ -23,8 +23,8 @@ from nextstop.models import registry
 from nextstop.models.destination import DestinationModel
 from nextstop.pipelines.choosing import ModelChoice, choose_model
 from nextstop.pipelines.cluster import Compute
+from nextstop.pipelines.fitting import fit_once
 from nextstop.pipelines.predict import Written
-from nextstop.pipelines.predict import _fit_once as fit_once
 from nextstop.pipelines.resuming import ShardStore, scratch_for
 from nextstop.pipelines.shards import split, workers_for
 from nextstop.pipelines.train import fit
@@ -79,7 +79,9 @@ def destinations(
         elif unfitted:
             fit(chosen, past, compute)
         shared = chosen, chosen.prepare(past), asked, gpu
-        jobs = [(RankJob(*shared, top), "Ranking destinations", files[0])]
+        jobs: list[tuple[RankJob | RecoverJob, str, Location | None]] = [
+            (RankJob(*shared, top), "Ranking destinations", files[0])
+        ]
         jobs += [(RecoverJob(*shared), "Filling gaps", files[1])] if files[1] else []
         seconds = len(jobs) * asked.n_trips * chosen.seconds_per_prefix()
         pool = stack.enter_context(workers_for(compute, seconds))

@@ -5,21 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextstop.arrays import Bools, Float32s, Int64s
-from nextstop.compiled import kernel
-from nextstop.models.route.pool import Outlines
-from nextstop.models.route.votes import Votes
+from nextstop.models.route.votes import km_between
 
 AHEAD = (0.0, 0.3, 0.7, 1.5)
 """Candidates straight ahead, at these multiples of the distance that the prefix has come."""
 CLUSTER_RADIUS = 0.7
 """As a share of the radius of a hit."""
-SAME_PLACE_KM = 0.002
-"""The radius of a hit among named places."""
+WIDE_KM = 1.5
+TINY = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """Shapes (n_prefixes, n_candidates)."""
+    """Shapes (n_prefixes, n_candidates). The first is the prefix's last point."""
 
     position: Float32s
     """Shape (3, n_prefixes, n_candidates)."""
@@ -30,59 +28,52 @@ class Candidates:
     @classmethod
     def of(
         cls,
-        votes: Votes,
+        votes: Float32s,
         weight: Float32s,
-        prefixes: Outlines,
+        origin: Float32s,
+        stop: Float32s,
         clusters: int,
         hit_km: float,
         anywhere: bool,
     ) -> "Candidates":
-        """`anywhere` is for cells. Otherwise a candidate is a named place that got a vote."""
-        n_prefixes = len(votes.offsets) - 1
-        position = np.zeros((3, n_prefixes, len(AHEAD) + clusters), np.float32)
-        vote = np.full(position.shape[1:], -1)
-        radius = np.float32(CLUSTER_RADIUS * hit_km)
-        _cluster(votes.offsets, votes.position, weight, radius, len(AHEAD), position, vote)
-        stop, come = prefixes.end[..., None], (prefixes.end - prefixes.origin)[..., None]
-        position[..., : len(AHEAD)] = stop + come * np.array(AHEAD, np.float32)
+        """The heaviest vote left gathers those around it, at their weighted mean; and so on.
+
+        `votes` are positions. Unless trips may end `anywhere`, a candidate needs a vote.
+        """
+        prefix, left = np.arange(len(weight)), weight.copy()
+        positions = [stop + (stop - origin) * share for share in AHEAD]
+        seeds = [np.full(len(weight), -1)] * len(AHEAD)
+        for _ in range(clusters):
+            seed = left.argmax(axis=1)
+            centre = votes[:, prefix, seed, None]
+            gathered = left * (km_between(votes, centre) <= CLUSTER_RADIUS * hit_km)
+            left -= gathered
+            total = gathered.sum(axis=1)
+            shift = ((votes - centre) * gathered).sum(axis=2) / np.maximum(total, TINY)
+            positions.append(centre[..., 0] + shift)
+            seeds.append(np.where(total > 0, seed, -1))
+        vote = np.stack(seeds, axis=1)
         exists = vote >= 0
         exists[:, 0] = anywhere | ~exists.any(axis=1)
-        exists[:, 1 : len(AHEAD)] = anywhere & come.any(axis=0)
-        return cls(position, vote, exists)
+        exists[:, 1 : len(AHEAD)] = anywhere & (stop != origin).any(axis=0)[:, None]
+        return cls(np.stack(positions, axis=2), vote, exists)
 
-
-@kernel
-def _cluster(
-    offsets: Int64s,
-    position: Float32s,
-    weight: Float32s,
-    radius: float,
-    first_slot: int,
-    centres: Float32s,
-    heaviest: Int64s,
-) -> None:
-    """The heaviest vote left gathers those within `radius`, at their weighted mean; and again."""
-    left = weight.copy()
-    for prefix in range(len(offsets) - 1):
-        votes = range(offsets[prefix], offsets[prefix + 1])
-        for slot in range(first_slot, heaviest.shape[1]):
-            seed, most = -1, np.float32(0)
-            for vote in votes:
-                if left[vote] > most:
-                    seed, most = vote, left[vote]
-            if seed < 0:
-                break
-            x, y, z = position[0, seed], position[1, seed], position[2, seed]
-            total = shift_x = shift_y = shift_z = 0.0
-            for vote in votes:
-                dx, dy, dz = position[0, vote] - x, position[1, vote] - y, position[2, vote] - z
-                if dx * dx + dy * dy + dz * dz <= radius * radius:
-                    total += left[vote]
-                    shift_x += left[vote] * dx
-                    shift_y += left[vote] * dy
-                    shift_z += left[vote] * dz
-                    left[vote] = 0
-            heaviest[prefix, slot] = seed
-            centres[0, prefix, slot] = x + shift_x / total
-            centres[1, prefix, slot] = y + shift_y / total
-            centres[2, prefix, slot] = z + shift_z / total
+    def support(self, votes: Float32s, weight: Float32s, hit_km: float) -> dict[str, Float32s]:
+        """The share of the weight near each candidate, by several measures of near."""
+        km = km_between(self.position[..., None], votes[:, :, None])
+        total = weight.sum(axis=1, keepdims=True)
+        share = (weight / (total + TINY))[..., None]
+        close, wide = (km * (2 / hit_km)) ** 2, (km / WIDE_KM) ** 2
+        kernels = (km <= hit_km).astype(np.float32), 1 / (1 + close * close), 1 / (1 + wide), km
+        near, close, wide, mean_km = ((kernel @ share)[..., 0] for kernel in kernels)
+        best = near.max(axis=1, where=self.exists, initial=TINY, keepdims=True)
+        least_km = mean_km.min(axis=1, where=self.exists, initial=np.inf, keepdims=True)
+        return {
+            "total weight": total,
+            "share": near * total / (total + 1),
+            "close share": close,
+            "wide share": wide,
+            "share of best": near / best,
+            "mean km to votes": mean_km,
+            "extra km to votes": mean_km - least_km,
+        }

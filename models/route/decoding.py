@@ -1,9 +1,15 @@
 """From candidates with chances to ranked answers that do not repeat each other."""
 
-import numpy as np
-from scipy.special import expit
+from dataclasses import dataclass
 
-from nextstop.arrays import Bools, Float32s, Int32s, Int64s
+import numpy as np
+import pyarrow as pa
+
+from nextstop.arrays import Float32s, Float64s, Int32s
+from nextstop.data.trips.answers import Ranked, destinations_of
+from nextstop.data.trips.earth import from_space
+from nextstop.data.trips.places import Places
+from nextstop.data.trips.trips import Trips
 from nextstop.models.route.candidates import Candidates
 from nextstop.models.route.votes import km_between
 
@@ -14,48 +20,78 @@ EDGE, BLUR = 0.94, 0.14
 """Trips end around a candidate, so an answer's hold on it fades around `EDGE` hit radii."""
 
 
-def with_blends(candidates: Candidates, hit: Float32s, hit_km: float) -> tuple[Float32s, Bools]:
-    """The positions of the candidates and of points that cover two; and which of them exist."""
-    likeliest = np.argsort(-hit, axis=1, kind="stable")[:, :BLENDED]
-    position = np.take_along_axis(candidates.position, likeliest[None], axis=2)
-    exists = np.take_along_axis(candidates.exists, likeliest, axis=1)
-    better, worse = np.triu_indices(likeliest.shape[1], 1)
-    start, end = position[..., better], position[..., worse]
-    is_close = (km_between(start, end) < 2 * EDGE * hit_km) & exists[:, better] & exists[:, worse]
-    blends = [start + (end - start) * share for share in BLENDS]
-    return (
-        np.concatenate([candidates.position, *blends], axis=2),
-        np.concatenate([candidates.exists, *[is_close] * len(BLENDS)], axis=1),
-    )
+@dataclass(frozen=True, eq=False)
+class Options:
+    """What each prefix may be answered with. Shapes (n_prefixes, n_options)."""
 
+    position: Float32s
+    """Shape (3, n_prefixes, n_options)."""
+    ids: pa.Array
+    place: Int32s
+    """An index into `ids`, or -1 for no option."""
+    lat: Float64s
+    lng: Float64s
 
-def choose(
-    options: Float32s,
-    place: Int32s,
-    candidates: Candidates,
-    nearest: Float32s,
-    hit: Float32s,
-    *,
-    hit_km: float,
-    km_weight: float,
-    top: int,
-) -> tuple[Int64s, Float32s]:
-    """Each prefix's best options, or -1, and their probabilities. Shapes (n_prefixes, top).
+    @classmethod
+    def in_cells(
+        cls, candidates: Candidates, hit: Float32s, hit_km: float, cell_meters: float
+    ) -> "Options":
+        """The candidates, and points between two of them that are near enough to both."""
+        likeliest = np.argsort(-hit, axis=1, kind="stable")[:, :BLENDED]
+        best = np.take_along_axis(candidates.position, likeliest[None], axis=2)
+        is_real = np.take_along_axis(candidates.exists, likeliest, axis=1)
+        one, other = np.triu_indices(likeliest.shape[1], 1)
+        start, end = best[..., one], best[..., other]
+        is_close = (
+            (km_between(start, end) < 2 * EDGE * hit_km) & is_real[:, one] & is_real[:, other]
+        )
+        blends = [start + (end - start) * share for share in BLENDS]
+        position = np.concatenate([candidates.position, *blends], axis=2)
+        exists = np.concatenate([candidates.exists, *[is_close] * len(BLENDS)], axis=1)
+        lat, lng = from_space(np.moveaxis(position, 0, -1).astype(np.float64))
+        place = np.full(exists.shape, -1, np.int32)
+        cells, place[exists] = Places.of_cells(lat[exists], lng[exists], cell_meters)
+        return cls(position, cells.ids, place, lat, lng)
 
-    Rank 1 has the highest chance of a hit less `km_weight` times its expected error. Each later
-    rank covers the most of what is left. An option whose `place` is -1 does not exist.
-    """
-    km = km_between(options[..., None], candidates.position[:, :, None])
-    hold = expit((EDGE - km / hit_km) / BLUR)
-    penalty = km_weight * (km * nearest[:, None]).sum(axis=2)
-    prefix = np.arange(len(place))
-    is_free, left = place >= 0, hit.copy()
-    chosen, chances = [], []
-    for rank in range(min(top, place.shape[1])):
-        covered = np.einsum("poc,pc->po", hold, left)
-        best = np.where(is_free, covered if rank else covered - penalty, -np.inf).argmax(axis=1)
-        chosen.append(np.where(is_free[prefix, best], best, -1))
-        chances.append(covered[prefix, best])
-        left *= 1 - hold[prefix, best]
-        is_free &= place != place[prefix, best, None]
-    return np.stack(chosen, axis=1), np.stack(chances, axis=1)
+    @classmethod
+    def at_places(
+        cls, candidates: Candidates, voted: Int32s, known: Places, prefixes: Trips
+    ) -> "Options":
+        """The `known` places that were `voted` for or, where none was, the prefix's last."""
+        stops = destinations_of(prefixes)
+        place = np.take_along_axis(voted, candidates.vote, axis=1)
+        place[:, 0] = len(known) + np.arange(prefixes.n_trips)
+        place[~candidates.exists] = -1
+        lat, lng = np.append(known.lat, stops.lat)[place], np.append(known.lng, stops.lng)[place]
+        return cls(candidates.position, pa.concat_arrays([known.ids, stops.place]), place, lat, lng)
+
+    def rank(
+        self,
+        candidates: Candidates,
+        nearest: Float32s,
+        hit: Float32s,
+        hit_km: float,
+        km_weight: float,
+        top: int,
+    ) -> Ranked:
+        """Rank 1 has the highest chance of a hit less `km_weight` times its expected error.
+
+        Each later rank covers the most of the chance that is left, which is its probability.
+        """
+        km = km_between(self.position[..., None], candidates.position[:, :, None])
+        hold = (1 + np.tanh((EDGE - km / hit_km) / (2 * BLUR))) / 2
+        penalty = km_weight * (km @ nearest[..., None])[..., 0]
+        prefix, is_free, left = np.arange(len(hit)), self.place >= 0, hit.copy()
+        rows = []
+        for rank in range(top):
+            covered = (hold @ left[..., None])[..., 0]
+            best = np.where(is_free, covered if rank else covered - penalty, -np.inf).argmax(axis=1)
+            place = np.where(is_free, self.place, -1)[prefix, best]
+            rows.append(
+                (place, self.lat[prefix, best], self.lng[prefix, best], covered[prefix, best])
+            )
+            left *= 1 - hold[prefix, best]
+            is_free &= self.place != place[:, None]
+        return Ranked.of(
+            self.ids, *(np.stack(column, axis=1) for column in zip(*rows, strict=True))
+        )

@@ -1,174 +1,103 @@
-"""What the ranker knows of each candidate: the votes around it, and how it lies to the prefix."""
+"""What is known of a prefix, of a vote, and of where a point lies from the prefix."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nextstop.arrays import Bools, Float32s, Int64s
-from nextstop.compiled import kernel
+from nextstop.arrays import Float32s
 from nextstop.data.trips.history import Earlier
-from nextstop.models.route.candidates import Candidates
-from nextstop.models.route.pool import Outlines, Pool
-from nextstop.models.route.votes import CROWD, OWN, RETURN, Votes, km_between
+from nextstop.data.trips.trips import DAY_SECONDS
+from nextstop.models.route.matching import PREFIX_CORNERS
+from nextstop.models.route.pool import Outlines
+from nextstop.models.route.shortlist import Shortlist
+from nextstop.models.route.votes import CROWD, RETURN, km_between
 
 Features = dict[str, Float32s]
-"""Named columns that broadcast to (n_prefixes, n_candidates)."""
-
-WIDE_KM = 1.5
-TINY = np.float32(1e-6)
+"""Named columns that broadcast to (n_prefixes, n). Most are logarithms, of about unit size."""
 
 
-@dataclass(frozen=True, eq=False)
-class FeatureTable:
-    names: tuple[str, ...]
-    values: Float32s
-    """A row for each candidate that exists. Shape (n_rows, n_names)."""
-    exists: Bools
-    """Shape (n_prefixes, n_candidates)."""
-
-    @classmethod
-    def of(cls, features: Features, exists: Bools) -> "FeatureTable":
-        values = np.stack(np.broadcast_arrays(*features.values()), axis=-1, dtype=np.float32)
-        return cls(tuple(name.replace(" ", "_") for name in features), values[exists], exists)
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["FeatureTable"]) -> "FeatureTable":
-        values, exists = [part.values for part in parts], [part.exists for part in parts]
-        return cls(parts[0].names, np.concatenate(values), np.concatenate(exists))
-
-    def select(self, names: Sequence[str]) -> Float32s:
-        """By name, so that saved trees still find their columns when others are added."""
-        return self.values.take([self.names.index(name) for name in names], axis=1)
-
-
-def vote_features(
-    votes: Votes, weight: Float32s, candidates: Candidates, near_km: float
+def prefix_features(
+    outlines: Outlines, listed: Shortlist, trips: Outlines, earlier: Earlier
 ) -> Features:
-    """For each way to count votes, the share that falls near the candidate, and the total."""
-    like = votes.likeness
-    own, back, crowd = (like.kind == kind for kind in (OWN, RETURN, CROWD))
-    on_path = 1 / (1 + (like.path_km / 0.15) ** 2) ** 2
-    ballots = {
-        "all": weight,
-        "own": weight * own,
-        "return": weight * back,
-        "crowd": weight * crowd,
-        "on path": on_path * own,
-        "through stop": (like.stop_km < 0.25) & own,
-        "same origin": (like.origin_km < near_km) & own,
-        "same hour": own * like.same_day_type / (1 + like.hours_apart**2),
-        "lately": own / (1 + like.trips_since / 5) ** 2,
-        "visits": ~crowd,
+    """How the trip has gone so far, and how much history there is to go by."""
+    paths, km, minutes = outlines.paths, outlines.km, outlines.minutes
+    corner = np.maximum(paths.offsets[1:] - 2, paths.offsets[:-1])
+    quiet = np.maximum(outlines.began - trips.began[earlier.stop - 1], 0) * (earlier.user >= 0)
+    columns: dict[str, NDArray[Any]] = {
+        "km come": np.log(km + 0.3),
+        "minutes": np.log1p(minutes),
+        "straightness": km_between(outlines.end, outlines.origin) / (km + 0.01),
+        "recent speed": np.log(
+            (km - paths.km[corner] + 0.02) / (minutes - paths.minutes[corner] + 0.3)
+        ),
+        "hour sine": np.sin(outlines.hour * np.pi / 12),
+        "hour cosine": np.cos(outlines.hour * np.pi / 12),
+        "weekend": outlines.weekday >= 5,
+        "days since a trip": np.log1p(quiet / DAY_SECONDS),
     }
-    table = np.stack(list(ballots.values()), axis=1, dtype=np.float32)
-    near = np.zeros((*candidates.vote.shape, len(ballots)), np.float32)
-    spread = np.zeros((3, *candidates.vote.shape), np.float32)
-    totals = np.zeros((len(near), len(ballots)), np.float32)
-    arrays = votes.offsets, votes.position, table, candidates.position
-    _count(*arrays, np.float32(near_km), near, spread, totals)
-    features = {}
-    for column, name in enumerate(ballots):
-        total = totals[:, column, None]
-        features[f"{name} share"] = near[..., column] / (total + 1)
-        features[f"{name} total"] = total
-    close, wide, mean_km = spread / (totals[:, 0, None] + TINY)
-    return features | {
-        "close share": close,
-        "wide share": wide,
-        "mean km to votes": mean_km,
-        "extra km to votes": mean_km - _least(mean_km, candidates),
-        "share of best": (near[..., 0] + TINY) / (TINY - _least(-near[..., 0], candidates)),
-        "visits": near[..., -1],
-    }
+    columns |= {name: np.log(counts + 0.2) for name, counts in listed.totals.items()}
+    return {f"prefix {name}": row[:, None].astype(np.float32) for name, row in columns.items()}
 
 
-def heaviest_vote_features(
-    votes: Votes, candidates: Candidates, pool: Pool, earlier: Earlier
-) -> Features:
-    """The likeness of the trip that proposed each candidate, and how many trips ended there."""
-    like = votes.likeness._asdict()
-    chosen = "kind", "stop_km", "path_km", "origin_km", "left_minutes", "hours_apart", "age_days"
-    # A vote of -1 picks the value that is appended.
-    features = {name: np.append(like[name], np.float32(-1))[candidates.vote] for name in chosen}
-    place = np.append(votes.place, -1)[candidates.vote]
-    everyone = earlier.everyone[:, None]
-    popularity = (pool.ending.before(place, everyone) - pool.ending.before(place, 0)) / (
-        everyone + 100
-    )
-    return features | {"popularity": popularity.astype(np.float32)}
-
-
-def geometry_features(prefixes: Outlines, candidates: Candidates) -> Features:
-    """The prefix's own shape and time, and where each candidate lies from it."""
+def position_features(position: Float32s, prefixes: Outlines) -> Features:
+    """For positions of shape (3, n_prefixes, n)."""
     paths = prefixes.paths
-    corner = np.maximum(paths.offsets[1:] - 3, paths.offsets[:-1])
-    lately = paths.position[:, corner, None]
-    stop, origin = prefixes.end[..., None], prefixes.origin[..., None]
-    km, minutes = prefixes.km[:, None], prefixes.minutes[:, None]
-    to_go, come = km_between(candidates.position, stop), km_between(stop, origin)
-    recent_km, recent_minutes = km_between(stop, lately), minutes - paths.minutes[corner, None]
-    ahead = candidates.position - stop
+    corners = np.maximum(
+        paths.offsets[1:] - 1 - np.arange(PREFIX_CORNERS)[:, None], paths.offsets[:-1]
+    )
+    behind = paths.position[:, corners, None]
+    stop, origin = behind[:, 0], prefixes.origin[..., None]
+    to_go, from_origin = km_between(position, stop), km_between(position, origin)
+    come, ahead = km_between(stop, origin), position - stop
+
+    def heading(start: Float32s) -> Float32s:
+        x, y, z = ahead * (stop - start)
+        cosine: Float32s = (x + y + z) / (to_go * km_between(stop, start) + 0.01)
+        return cosine
+
+    remaining = np.log((to_go + 0.3) / (prefixes.km[:, None] + 1))
     return {
-        "km to go": to_go,
-        "km from origin": km_between(candidates.position, origin),
-        "to go over come": to_go / (come + 0.1),
-        "to go over speed": to_go * (recent_minutes + 0.5) / (recent_km + 0.05),
-        "heading": _dot(ahead, stop - origin) / (to_go * come + 0.01),
-        "recent heading": _dot(ahead, stop - lately) / (to_go * recent_km + 0.01),
-        "km come": come,
-        "minutes": minutes,
-        "straightness": come / (km + 0.01),
-        "recent speed": recent_km / (recent_minutes + 0.5),
-        "hour": prefixes.hour[:, None],
-        "weekday": prefixes.weekday[:, None].astype(np.float32),
+        "km to go": np.log(to_go + 0.1),
+        "km from origin": np.log(from_origin + 0.1),
+        "round trip": 1 / (1 + 4 * from_origin * from_origin),
+        "remaining": remaining,
+        "directness": (from_origin + 0.1) / (come + to_go + 0.1),
+        "heading": heading(origin),
+        "recent heading": heading(behind[:, 1]),
+        "passed by": np.log(
+            (km_between(position[:, None], behind).min(axis=0) + 0.2) / (to_go + 0.2)
+        ),
     }
 
 
-def _dot(one: Float32s, other: Float32s) -> Float32s:
-    x, y, z = one * other
-    product: Float32s = x + y + z
-    return product
-
-
-def _least(values: Float32s, candidates: Candidates) -> Float32s:
-    least: Float32s = values.min(axis=1, where=candidates.exists, initial=np.inf, keepdims=True)
-    return least
-
-
-@kernel
-def _count(
-    offsets: Int64s,
-    position: Float32s,
-    ballots: Float32s,
-    centres: Float32s,
-    near_km: float,
-    near: Float32s,
-    spread: Float32s,
-    totals: Float32s,
-) -> None:
-    """Sum each column of `ballots`, near each candidate and in all.
-
-    `spread` takes the first column under a narrow kernel, under a wide one, and times distance.
-    """
-    one, narrow, wide = np.float32(1), np.float32(4) / near_km**2, np.float32(WIDE_KM**-2)
-    km = np.empty(centres.shape[2], np.float32)
-    for prefix in range(len(offsets) - 1):
-        xs, ys, zs = centres[0, prefix], centres[1, prefix], centres[2, prefix]
-        close_sum, wide_sum, km_sum = spread[0, prefix], spread[1, prefix], spread[2, prefix]
-        for vote in range(offsets[prefix], offsets[prefix + 1]):
-            x, y, z = position[0, vote], position[1, vote], position[2, vote]
-            weight = ballots[vote, 0]
-            for slot in range(len(km)):
-                dx, dy, dz = xs[slot] - x, ys[slot] - y, zs[slot] - z
-                squared = dx * dx + dy * dy + dz * dz
-                km[slot] = np.sqrt(squared)
-                close_sum[slot] += weight / (one + narrow * squared * narrow * squared)
-                wide_sum[slot] += weight / (one + wide * squared)
-                km_sum[slot] += weight * km[slot]
-            for slot in range(len(km)):
-                if km[slot] <= near_km:
-                    for column in range(ballots.shape[1]):
-                        near[prefix, slot, column] += ballots[vote, column]
-            for column in range(ballots.shape[1]):
-                totals[prefix, column] += ballots[vote, column]
+def vote_features(listed: Shortlist, prefixes: Outlines, trips: Outlines) -> Features:
+    """How like the prefix each voting trip is, and how many others vote the same way."""
+    like, km, minutes = listed.likeness, prefixes.km[:, None], prefixes.minutes[:, None]
+    trip_km, trip_minutes = trips.km[listed.trip], trips.minutes[listed.trip]
+    is_return = (like.kind == RETURN).astype(np.float32)
+    hour_there = trips.hour[listed.trip] + (1 - is_return) * trip_minutes / 60
+    hours_to_go = (hour_there - prefixes.hour[:, None] - minutes / 60 + 12) % 24 - 12
+    features = {
+        "prior": np.log(listed.prior + 1e-9),
+        "is return": is_return,
+        "is crowd": (like.kind == CROWD).astype(np.float32),
+        "stop km": np.log(like.stop_km + 0.05),
+        "recent km": np.log(like.recent_km + 0.05),
+        "path km": np.log(like.path_km + 0.05),
+        "origin km": np.log(like.origin_km + 0.1),
+        "km done": np.log((like.done_km + 0.3) / (km + 0.3)),
+        "pace apart": np.abs(np.log((like.done_minutes + 3) / (minutes + 3))),
+        "speed": np.log((trip_km + 0.1) / (trip_minutes + 1) * (minutes + 1) / (km + 0.1)),
+        "km left": np.log(like.left_km + 0.2),
+        "time left": np.log((like.left_minutes + 2) / (minutes + 2)),
+        "hours apart": np.log(like.hours_apart + 0.5),
+        "hours to go": np.tanh(hours_to_go / 2),
+        "arrivals apart": np.log(np.abs(hours_to_go) + 0.3),
+        "same day type": like.same_day_type,
+        "same weekday": like.same_weekday,
+        "age": np.log(like.age_days + 0.5),
+        "today": 1 / (1 + 4 * like.age_days**2),
+        "trips since": np.log1p(like.trips_since),
+    }
+    return features | {f"{name} there": np.log(n + 0.2) for name, n in listed.echoes.items()}

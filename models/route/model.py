@@ -1,44 +1,34 @@
-"""`route` from end to end: votes, candidates, ranker and decoder."""
+"""`route` from end to end: votes, their weights, candidates, ranker and decoder."""
 
-import json
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 
-import lightgbm
 import numpy as np
-import pyarrow as pa
 
-from nextstop.arrays import Float32s, Int64s
-from nextstop.data.trips.answers import Ranked, destinations_of
-from nextstop.data.trips.earth import from_space
+from nextstop.arrays import Int64s
+from nextstop.data.trips.answers import Ranked
 from nextstop.data.trips.history import Earlier, Timeline
-from nextstop.data.trips.places import Places
 from nextstop.data.trips.prefixes import cut_prefixes, draws, sample_trips
 from nextstop.data.trips.trips import Trips
 from nextstop.models.destination import DestinationModel, Past
-from nextstop.models.route.candidates import SAME_PLACE_KM, Candidates
-from nextstop.models.route.decoding import choose, with_blends
-from nextstop.models.route.features import (
-    FeatureTable,
-    geometry_features,
-    heaviest_vote_features,
-    vote_features,
-)
-from nextstop.models.route.matching import PREFIX_CORNERS
-from nextstop.models.route.pool import Outlines, Pool
-from nextstop.models.route.ranker import Ranker
+from nextstop.models.route.decoding import Options
+from nextstop.models.route.poll import Poll
+from nextstop.models.route.pool import Pool
+from nextstop.models.route.ranker import FeatureTable, Ranker
 from nextstop.models.route.settings import RouteSettings
-from nextstop.models.route.votes import Votes, km_between
-from nextstop.models.route.weighing import Coefficients, fit_coefficients, weigh
+from nextstop.models.route.votes import km_between
+from nextstop.models.route.weighing import Weigher
 
-BATCH = 256
+BATCH = 128
 """Prefixes whose votes fit in the processor's cache."""
-WEIGHING_PREFIXES = 4000
 CUTS_PER_TRIP = 2
+FEWEST_PREFIXES = 200
+"""From fewer, fitting learns only noise, and the votes' priors decide alone."""
 STALE_SHARE, MOST_HIDDEN = 0.5, 0.25
 """Users' histories are often out of date. So this share of the training prefixes are shown a
 history that lacks its latest trips, up to that share of them."""
-COEFFICIENTS_FILE, TREE_FILES = "votes.json", ("nearest.txt", "precision.txt")
+WEIGHER_FILE = "weigher.json"
 
 
 class Route(DestinationModel[RouteSettings, Pool]):
@@ -47,115 +37,66 @@ class Route(DestinationModel[RouteSettings, Pool]):
     name = "route"
     settings_type = RouteSettings
 
-    _coefficients: Coefficients = {}
+    _weigher = Weigher.unfitted()
     _ranker = Ranker()
 
     def seconds_per_prefix(self) -> float:
-        return 4e-4
+        return 5e-4
 
     def _fit(self, trips: Trips) -> None:
-        pool = Pool.of(Timeline.of(trips))
-        most = self.settings.training_prefixes
-        few = sample_trips(trips, min(WEIGHING_PREFIXES, most), self.seed)
-        prefixes, earlier, ends = self._lessons(pool, few)
-        outlines, votes = self._votes(pool, prefixes, earlier)
-        miss_km = km_between(votes.position, ends.take(votes.prefix, axis=1))
-        fits = 1 / (1 + (miss_km / (0.8 * self._hit_km(trips))) ** 4)
-        self._coefficients = fit_coefficients(votes, outlines, fits)
-
-        cuts = int(np.clip(most // trips.n_trips, 1, CUTS_PER_TRIP))
-        many = np.repeat(sample_trips(trips, most, self.seed + 1), cuts)
-        prefixes, earlier, ends = self._lessons(pool, many)
+        settings, pool = self.settings, Pool.of(Timeline.of(trips))
+        cuts = int(np.clip(settings.training_prefixes // trips.n_trips, 1, CUTS_PER_TRIP))
+        chosen = np.repeat(sample_trips(trips, settings.training_prefixes, self.seed), cuts)
+        self._weigher, self._ranker = Weigher.unfitted(), Ranker()
+        if len(chosen) < FEWEST_PREFIXES:
+            return
+        prefixes, earlier = self._lessons(pool, chosen)
+        # Each batch takes from every user, since it is also a step of gradient descent.
+        count = math.ceil(len(chosen) / BATCH)
+        batches = [np.arange(first, len(chosen), count) for first in range(count)]
+        polls = [Poll.of(pool, prefixes.take(batch), earlier[batch], settings) for batch in batches]
+        ends, hit_km = [pool.trips.end[:, chosen[batch]] for batch in batches], polls[0].hit_km
+        self._weigher = Weigher.fit(polls, ends, self.seed)
         tables, misses = [], []
-        for batch in _batches(prefixes):
-            _, candidates, table = self._propose(pool, prefixes.take(batch), earlier[batch])
+        while polls:
+            poll, end = polls.pop(), ends.pop()
+            candidates, table = poll.propose(self._weigher.weigh(poll), settings.candidates)
             tables.append(table)
-            misses.append(km_between(candidates.position, ends[:, batch, None]))
+            misses.append(km_between(candidates.position, end[..., None]))
         table, miss_km = FeatureTable.concatenate(tables), np.concatenate(misses)
-        self._ranker = Ranker.fit(table, miss_km, self._hit_km(trips), self.settings, self.seed)
+        self._ranker = Ranker.fit(table, miss_km, hit_km, settings, self.seed)
+
+    def _lessons(self, pool: Pool, chosen: Int64s) -> tuple[Trips, Earlier]:
+        """A prefix of random length from each trip, and the history that it is shown."""
+        prefixes = cut_prefixes(pool.timeline.history.take(chosen), self.seed)
+        earlier = pool.timeline.before(prefixes)
+        share = MOST_HIDDEN * np.maximum(1 - draws(prefixes, self.seed, "stale") / STALE_SHARE, 0)
+        hidden = ((earlier.stop - earlier.first) * share).astype(np.int64)
+        return prefixes, replace(earlier, stop=earlier.stop - hidden)
 
     def _pool(self, timeline: Timeline) -> Pool:
         return Pool.of(timeline)
 
     def _predict(self, past: Past[Pool], prefixes: Trips, earlier: Earlier, top: int) -> Ranked:
-        batches = ((prefixes.take(batch), earlier[batch]) for batch in _batches(prefixes))
-        return Ranked.concatenate([self._answer(past.pool, *batch, top) for batch in batches])
+        batches = np.array_split(np.arange(prefixes.n_trips), math.ceil(prefixes.n_trips / BATCH))
+        parts = [self._answer(past, prefixes.take(batch), earlier[batch], top) for batch in batches]
+        return Ranked.concatenate(parts)
+
+    def _answer(self, past: Past[Pool], prefixes: Trips, earlier: Earlier, top: int) -> Ranked:
+        poll = Poll.of(past.pool, prefixes, earlier, self.settings)
+        candidates, table = poll.propose(self._weigher.weigh(poll), self.settings.candidates)
+        nearest, hit = self._ranker.chances(table)
+        if poll.anywhere:
+            options = Options.in_cells(candidates, hit, poll.hit_km, prefixes.layout.cell_meters)
+        else:
+            options = Options.at_places(
+                candidates, poll.listed.place, past.history.places, prefixes
+            )
+        return options.rank(candidates, nearest, hit, poll.hit_km, self.settings.km_weight, top)
 
     def _weights(self) -> dict[str, bytes]:
-        trees = zip(TREE_FILES, (self._ranker.nearest, self._ranker.precision), strict=True)
-        files = {name: booster.model_to_string().encode() for name, booster in trees if booster}
-        return files | {COEFFICIENTS_FILE: json.dumps(self._coefficients).encode()}
+        return {WEIGHER_FILE: self._weigher.to_json().encode(), **self._ranker.files()}
 
     def _restore(self, weights: Mapping[str, bytes]) -> None:
-        self._coefficients = json.loads(weights[COEFFICIENTS_FILE])
-        texts = (weights[name].decode() for name in TREE_FILES if name in weights)
-        self._ranker = Ranker(*(lightgbm.Booster(model_str=text) for text in texts))
-
-    def _hit_km(self, trips: Trips) -> float:
-        return self.settings.hit_km if trips.places.are_cells else SAME_PLACE_KM
-
-    def _lessons(self, pool: Pool, chosen: Int64s) -> tuple[Trips, Earlier, Float32s]:
-        """A prefix of random length from each trip, its history, and where the trip ended."""
-        trips = pool.timeline.history.take(chosen)
-        prefixes = cut_prefixes(trips, self.seed)
-        earlier = pool.timeline.before(prefixes)
-        share = MOST_HIDDEN * np.maximum(1 - draws(trips, self.seed, "stale") / STALE_SHARE, 0)
-        hidden = ((earlier.stop - earlier.first) * share).astype(np.int64)
-        return prefixes, replace(earlier, stop=earlier.stop - hidden), pool.trips.end[:, chosen]
-
-    def _votes(self, pool: Pool, prefixes: Trips, earlier: Earlier) -> tuple[Outlines, Votes]:
-        outlines = Outlines.of(prefixes, PREFIX_CORNERS)
-        own = pool.own(earlier, self.settings.own_trips)
-        crowd = pool.crowd(prefixes, earlier, self.settings.crowd_trips)
-        return outlines, Votes.cast(pool, outlines, own, crowd)
-
-    def _propose(
-        self, pool: Pool, prefixes: Trips, earlier: Earlier
-    ) -> tuple[Votes, Candidates, FeatureTable]:
-        outlines, votes = self._votes(pool, prefixes, earlier)
-        weight = weigh(votes, outlines, self._coefficients)
-        hit_km, anywhere = self._hit_km(prefixes), prefixes.places.are_cells
-        candidates = Candidates.of(
-            votes, weight, outlines, self.settings.candidates, hit_km, anywhere
-        )
-        features = vote_features(votes, weight, candidates, hit_km)
-        features |= heaviest_vote_features(votes, candidates, pool, earlier)
-        features |= geometry_features(outlines, candidates)
-        return votes, candidates, FeatureTable.of(features, candidates.exists)
-
-    def _answer(self, pool: Pool, prefixes: Trips, earlier: Earlier, top: int) -> Ranked:
-        votes, candidates, table = self._propose(pool, prefixes, earlier)
-        nearest, hit = self._ranker.chances(table)
-        hit_km = self._hit_km(prefixes)
-        if prefixes.places.are_cells:
-            options, exists = with_blends(candidates, hit, hit_km)
-            lat, lng = from_space(np.moveaxis(options, 0, -1).astype(np.float64))
-            cells, cell = Places.of_cells(lat[exists], lng[exists], prefixes.layout.cell_meters)
-            ids, place = cells.ids, np.full(exists.shape, -1, np.int32)
-            place[exists] = cell
-        else:
-            known, stops = pool.timeline.history.places, destinations_of(prefixes)
-            options, ids = candidates.position, pa.concat_arrays([known.ids, stops.place])
-            place = np.append(votes.place, -1)[candidates.vote]
-            place[:, 0] = np.where(candidates.exists[:, 0], len(known) + np.arange(len(place)), -1)
-            lat, lng = (
-                np.append(known.lat, stops.lat)[place],
-                np.append(known.lng, stops.lng)[place],
-            )
-        chosen, probability = choose(
-            options,
-            place,
-            candidates,
-            nearest,
-            hit,
-            hit_km=hit_km,
-            km_weight=self.settings.km_weight,
-            top=top,
-        )
-        place, lat, lng = (np.take_along_axis(of, chosen, axis=1) for of in (place, lat, lng))
-        return Ranked.of(ids, np.where(chosen < 0, -1, place), lat, lng, probability)
-
-
-def _batches(prefixes: Trips) -> Iterator[Int64s]:
-    for first in range(0, prefixes.n_trips, BATCH):
-        yield np.arange(first, min(first + BATCH, prefixes.n_trips))
+        self._weigher = Weigher.from_json(weights[WEIGHER_FILE])
+        self._ranker = Ranker.from_files(weights)

@@ -1,18 +1,20 @@
 """Boosted trees that turn candidates' features into probabilities."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import lightgbm
 import numpy as np
 from scipy.special import expit, softmax
 
 from nextstop.arrays import Bools, Float32s, Float64s
-from nextstop.models.route.features import FeatureTable
+from nextstop.models.route.features import Features
 from nextstop.models.route.settings import RouteSettings
 
-FEWEST_PREFIXES = 200
-"""From fewer, trees learn only noise, and the votes decide alone."""
+if TYPE_CHECKING:
+    from lightgbm import Booster
+
+FILES = ("nearest.txt", "precision.txt")
 PRECISION_TREES = 20
 UNFITTED_PRECISION = 0.6
 BOOSTING = {
@@ -27,13 +29,36 @@ BOOSTING = {
 }
 
 
+@dataclass(frozen=True, eq=False)
+class FeatureTable:
+    names: tuple[str, ...]
+    values: Float32s
+    """A row for each candidate that exists. Shape (n_rows, n_names)."""
+    exists: Bools
+    """Shape (n_prefixes, n_candidates)."""
+
+    @classmethod
+    def of(cls, features: Features, exists: Bools) -> "FeatureTable":
+        values = np.stack(np.broadcast_arrays(*features.values()), axis=-1, dtype=np.float32)
+        return cls(tuple(name.replace(" ", "_") for name in features), values[exists], exists)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["FeatureTable"]) -> "FeatureTable":
+        values, exists = [part.values for part in parts], [part.exists for part in parts]
+        return cls(parts[0].names, np.concatenate(values), np.concatenate(exists))
+
+    def select(self, names: Sequence[str]) -> Float32s:
+        """By name, so that saved trees still find their columns when others are added."""
+        return self.values.take([self.names.index(name) for name in names], axis=1)
+
+
 @dataclass(frozen=True)
 class Ranker:
     """Two sets of trees. With none, a candidate is as likely as its share of the votes."""
 
-    nearest: lightgbm.Booster | None = None
+    nearest: "Booster | None" = None
     """Which candidate is nearest to the destination: a softmax over a prefix's candidates."""
-    precision: lightgbm.Booster | None = None
+    precision: "Booster | None" = None
     """Whether the nearest one is a hit."""
 
     @classmethod
@@ -46,8 +71,10 @@ class Ranker:
         seed: int,
     ) -> "Ranker":
         """`miss_km` is each candidate's distance from the destination."""
+        import lightgbm
+
         exists = table.exists
-        if len(exists) < FEWEST_PREFIXES or not settings.trees or not np.ptp(table.values, 0).any():
+        if not settings.trees or not np.ptp(table.values, 0).any():
             return cls()
         best = np.where(exists, miss_km, np.inf).argmin(axis=1)
         is_best = np.arange(exists.shape[1]) == best[:, None]
@@ -57,7 +84,7 @@ class Ranker:
             chance = _chances(start + scores, exists)
             return (chance - is_best)[exists], (chance * (1 - chance))[exists]
 
-        def train(rows: Float32s, labels: Bools, trees: int, **own: Any) -> lightgbm.Booster:
+        def train(rows: Float32s, labels: Bools, trees: int, **own: Any) -> "Booster":
             data = lightgbm.Dataset(rows, labels, feature_name=list(table.names))
             fitted = lightgbm.train(BOOSTING | own | {"seed": seed}, data, trees)
             return lightgbm.Booster(model_str=fitted.model_to_string())
@@ -67,6 +94,16 @@ class Ranker:
         small = {"objective": "binary", "num_leaves": 8, "learning_rate": 0.3}
         best_rows, is_hit = table.values[is_best[exists]], miss_km[is_best] <= hit_km
         return cls(nearest, train(best_rows, is_hit, PRECISION_TREES, **small))
+
+    def files(self) -> dict[str, bytes]:
+        both = zip(FILES, (self.nearest, self.precision), strict=True)
+        return {name: trees.model_to_string().encode() for name, trees in both if trees}
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, bytes]) -> "Ranker":
+        from lightgbm import Booster
+
+        return cls(*(Booster(model_str=files[name].decode()) for name in FILES if name in files))
 
     def chances(self, table: FeatureTable) -> tuple[Float32s, Float32s]:
         """Each candidate's chance to be the nearest, and to be the nearest and a hit."""
@@ -84,7 +121,7 @@ def _vote_scores(table: FeatureTable) -> Float64s:
     return np.log(table.select(["close_share"])[:, 0].astype(np.float64) + 0.01)
 
 
-def _raw_scores(trees: lightgbm.Booster, table: FeatureTable) -> Float64s:
+def _raw_scores(trees: "Booster", table: FeatureTable) -> Float64s:
     rows = table.select(trees.feature_name())
     return np.asarray(trees.predict(rows, raw_score=True, num_threads=1))
 

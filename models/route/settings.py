@@ -6,15 +6,17 @@ from nextstop.models.settings import Settings, Span
 
 
 class RouteSettings(Settings):
-    own_trips: int = Field(400, ge=1, le=10_000)
+    own_trips: int = Field(1000, ge=1, le=10_000)
     """How many of the user's latest trips vote."""
-    crowd_trips: int = Field(128, ge=0, le=10_000)
+    crowd_trips: int = Field(256, ge=0, le=10_000)
     """How many of the latest trips through the prefix's last place are looked at for others'."""
+    shortlist: int = Field(80, ge=1, le=512)
+    """How many of those votes are weighed."""
     candidates: int = Field(24, ge=1, le=200)
     """Clusters of votes to rank, besides the points straight ahead."""
     hit_km: float = Field(0.5, ge=0.01, le=50)
     """How near an answer must be to count. It does not apply to named places."""
-    km_weight: float = Field(0.1, ge=0)
+    km_weight: float = Field(0.04, ge=0)
     """The probability that rank 1 may give up to save 1 km of expected error."""
     training_prefixes: int = Field(24_000, ge=1)
     """At most this many prefixes are cut from the history to fit the trees."""
@@ -23,7 +25,8 @@ class RouteSettings(Settings):
     learning_rate: float = Field(0.1, gt=0, le=1)
 
     search_space = {
-        "own_trips": Span(50, 800, log=True),
+        "own_trips": Span(50, 2000, log=True),
+        "shortlist": Span(32, 160, log=True),
         "crowd_trips": Span(16, 512, log=True),
         "candidates": Span(12, 40),
         "km_weight": Span(0.0, 0.2),

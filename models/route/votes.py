@@ -46,6 +46,7 @@ class Votes:
     position: Float32s
     """Shape (3, n_votes)."""
     place: Int32s
+    trip: Int64s
     likeness: Likeness
 
     @classmethod
@@ -63,6 +64,7 @@ class Votes:
             prefix[order],
             np.concatenate(position, axis=1).take(order, axis=1),
             np.concatenate(place)[order],
+            np.concatenate([own.trip, own.trip, crowd.trip])[order],
             Likeness(*(np.concatenate(columns)[order] for columns in zip(*parts, strict=True))),
         )
 

@@ -54,7 +54,7 @@ def measure_answers(ranked: Ranked, truth: Located) -> dict[str, Float64s]:
         "hit": error_km <= HIT_KM + ROUNDING_KM,
         "recall": pc.equal(ranked.place, truth.place.take(trip)).to_numpy(zero_copy_only=False),
     }
-    values = {}
+    values: dict[str, Float64s] = {}
     for name, is_right in right.items():
         best = np.minimum.reduceat(np.where(is_right, rank, np.inf), starts)
         values |= {f"{name}@{k}": (best <= k).astype(np.float64) for k in DEPTHS}

@@ -4,7 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextstop.arrays import Bools, Int32s, Int64s, group_of_rows, offsets_of, read_only
+from nextstop.arrays import (
+    Bools,
+    Int32s,
+    Int64s,
+    group_of_rows,
+    offsets_of,
+    offsets_where,
+    read_only,
+)
 from nextstop.data.trips.history import Earlier, Timeline
 from nextstop.data.trips.trips import Trips
 
@@ -28,7 +36,7 @@ class Pairs:
         return group_of_rows(self.offsets)
 
     def where(self, keep: Bools) -> "Pairs":
-        return Pairs(offsets_of(keep)[self.offsets], self.trip[keep])
+        return Pairs(offsets_where(self.offsets, keep), self.trip[keep])
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,7 +26,7 @@ SAME_STATION_KM = 1.0
 def read_stations(given: Given, options: ReadOptions) -> Places:
     """The places of a table `place,lat,lng`."""
     source = Source(given, options, PLACE_ROLES)
-    names, (lat, lng) = source.read(Ids(*source.require("place")), Positions.of(source))
+    names, (lat, lng) = source.read(Ids(source.require("place")[0]), Positions.of(source))
     if np.isnan(lat).any():
         raise source.fault(int(np.isnan(lat).argmax()), "this place has no coordinates.")
     first = np.unique(names.codes, return_index=True)[1]

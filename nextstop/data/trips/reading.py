@@ -14,7 +14,7 @@ from nextstop.data.reading import read_records
 from nextstop.data.sieve import Sieve
 from nextstop.data.storage import Location
 from nextstop.data.tables import Given, Source
-from nextstop.data.tables.columns import shown
+from nextstop.data.tables.columns import counted, shown
 from nextstop.data.trips.cutting import cut_at_gaps_and_stays
 from nextstop.data.trips.locating import locate
 from nextstop.data.trips.options import DEFAULT_TRIP_OPTIONS, TRIP_ROLES, TripOptions
@@ -73,11 +73,12 @@ def _read(
         side = options.place_features, options.for_side_tables(), layout.cell_meters
         points = replace(points, places=with_features(points.places, *side))
     trips = _group(rows, order, points, layout, whole)
-    notes = [f"dropped {text}" for text in sieve.dropped]
+    sieve.log_dropped()
+    notes = []
     if repeats := np.count_nonzero(sieve.keep) - len(order):
-        notes.append(f"merged {repeats:,} repeated rows")
+        notes.append(f"merged {counted(repeats, 'repeated row')}")
     if left_out := max(len(order) - len(trips.points), 0):
-        notes.append(f"{left_out:,} points are in no trip that goes anywhere")
+        notes.append(f"left out {counted(left_out, 'point')} of no trip that goes anywhere")
     noun = "trips" if whole else "prefixes"
     summary = f"{trips.n_trips:,} {noun} of {trips.n_users:,} users, {len(trips.points):,} points"
     log.info(f"{rows.points.label}: {'; '.join([summary, *notes])}.")
@@ -124,7 +125,8 @@ def _time_order(rows: Rows, keep: Bools) -> Int64s:
         by_time = np.lexsort((time, group))
         order, group, time = order[by_time], group[by_time], time[by_time]
     differs = [np.diff(key) != 0 for key in (group, time, points.lat[order], points.lng[order])]
-    return order[np.append(True, np.logical_or.reduce(differs))]
+    is_new: Bools = np.append(True, np.logical_or.reduce(differs))
+    return order[is_new]
 
 
 def _points(

@@ -89,7 +89,7 @@ def ride_rows(source: Source, context: tuple[str, ...], whole: bool) -> Rows:
     wanted = _common_columns(source, "start", context)
     for side in sides:
         if source.find("origin"):
-            wanted[side] = Ids(*source.require(side), optional=True)
+            wanted[side] = Ids(source.require(side)[0], optional=True)
         if source.find("origin_lat"):
             wanted[f"{side} position"] = Positions(source, (f"{side}_lat", f"{side}_lng"))
     if whole and (end := source.find("end")):
@@ -129,7 +129,7 @@ def record_rows(records: Trajectories, label: str) -> Rows:
     grid = records.grid
     if grid.crs:
         return Rows(points_of(records, label))
-    seconds = records.time() * (DAY_SECONDS / grid.slots_per_day)
+    seconds = records.time().astype(np.float64) * (DAY_SECONDS // grid.slots_per_day)
     if grid.first_date:
         seconds = points_of(records, label).time.local
     cells, cell = np.unique(records.cells(), return_inverse=True)
@@ -153,7 +153,7 @@ def _common_columns(
         )
     return {
         "time": Times(clock, source.options, _date_column(source, clock)),
-        "uid": Ids(*uid) if uid else None,
+        "uid": Ids(uid[0]) if uid else None,
         "trip": Ids(trip, optional=True) if trip else None,
         **{f"context {name}": Floats(name) for name in context},
     }

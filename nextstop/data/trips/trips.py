@@ -36,13 +36,13 @@ class Layout(Document):
 
     format_version: int = 1
     timezone: str | None = None
-    cell_meters: float = Field(500.0, ge=10, le=100_000)
+    cell_meters: float = Field(default=500.0, ge=10, le=100_000)
     """The side of the cells that are the places, where the file names none."""
-    gap_minutes: float | None = Field(None, gt=0)
+    gap_minutes: float | None = Field(default=None, gt=0)
     """Where the file numbers no trips, a longer silence ends one. None suits the kind of data."""
-    stay_minutes: float = Field(20.0, gt=0)
+    stay_minutes: float = Field(default=20.0, gt=0)
     """So does staying this long within `stay_meters`."""
-    stay_meters: float = Field(200.0, gt=0)
+    stay_meters: float = Field(default=200.0, gt=0)
     context: tuple[str, ...] = ()
     """The names of the numeric columns to keep with each point."""
 
@@ -198,7 +198,7 @@ class Trips:
         rows = [getattr(points, name) for name in points.row_types]
         more = points.context.values, places.lat, places.lng, places.features.values
         for array in (self.user_offsets, self.offsets, *rows, *more):
-            digest.update(array.ravel())
+            digest.update(array.ravel().data)
         return digest.hexdigest()
 
     def position_of_points(self) -> Int64s:

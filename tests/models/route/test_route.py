@@ -1,8 +1,10 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 from journeys import town
 
+from nextstop.data.trips.earth import KM_PER_DEGREE, to_space
 from nextstop.data.trips.holding_out import hold_out_trips
 from nextstop.data.trips.metro import synthesize_transit
 from nextstop.data.trips.options import TripOptions
@@ -11,7 +13,10 @@ from nextstop.data.trips.reading import read_trips
 from nextstop.metrics.destinations import measure_answers, score_trips
 from nextstop.models import registry
 from nextstop.models.route.candidates import Candidates
-from nextstop.models.route.decoding import choose, with_blends
+from nextstop.models.route.decoding import Options
+from nextstop.models.route.poll import Poll
+from nextstop.models.route.settings import RouteSettings
+from nextstop.models.route.weighing import Weigher
 
 
 def sit(name, exam):
@@ -58,15 +63,46 @@ def test_it_fits_on_one_trip_or_on_many_that_say_nothing(copies):
     assert ranked.lat[0] == pytest.approx(trips.points.lat[0], abs=1e-4)
 
 
+def poll_of(trips, **settings):
+    past, prefixes = registry.create("route").prepare(trips), cut_prefixes(trips)
+    return Poll.of(past.pool, prefixes, past.timeline.before(prefixes), RouteSettings(**settings))
+
+
+def test_the_weighers_gradients_are_pytorchs():
+    trips = read_trips(town(2, 6))
+    poll, rng = poll_of(trips), np.random.default_rng(0)
+    ends = to_space(trips.points.lat[trips.last], trips.points.lng[trips.last]).T.astype(np.float32)
+    hidden, output = (
+        rng.normal(0, 0.2, n).astype(np.float32) for n in ((5, len(poll.names) + 1), 5)
+    )
+    first, second = (torch.tensor(array, requires_grad=True) for array in (hidden, output))
+    units = torch.nn.functional.linear(torch.tensor(poll.values).mT, first[:, :-1], first[:, -1])
+    weight = (units.relu() @ second).exp() * torch.tensor(poll.listed.prior * poll.listed.exists)
+    km = torch.tensor(np.linalg.norm(poll.listed.position - ends[..., None], axis=0))
+    explained = (weight / (1 + (km / 0.4) ** 4)).sum(dim=1) + 0.02
+    (-(explained / (weight.sum(dim=1) + 1)).log().sum()).backward()
+    found = Weigher(poll.names, hidden, output).gradients(poll, ends)
+    for ours, theirs in zip(found, (first.grad, second.grad), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4)
+
+
+def test_a_short_list_names_every_destination_and_counts_all_of_its_votes():
+    trips = read_trips(town(1, 20))
+    listed = poll_of(trips, shortlist=12).listed
+    ends = to_space(trips.points.lat[trips.last], trips.points.lng[trips.last])[:-1]
+    is_near = np.linalg.norm(listed.position[:, -1].T[:, None] - ends, axis=2) < 0.4
+    assert is_near.any(axis=0).all()
+    assert listed.echoes["arrivals"][-1].tolist() == is_near.sum(axis=1).tolist()
+    assert listed.totals["arrivals"][-1] == 39
+
+
 def decode(east_km, chances, km_weight=0.0):
-    position = np.zeros((3, 1, len(east_km)), np.float32)
-    position[0], hit = east_km, np.array([chances], np.float32)
-    candidates = Candidates(position, np.zeros(hit.shape, int), hit > 0)
-    options, exists = with_blends(candidates, hit, 0.5)
-    place = np.where(exists, np.arange(exists.size), -1)
-    settings = {"hit_km": 0.5, "km_weight": km_weight, "top": 2}
-    chosen, probability = choose(options, place, candidates, hit, hit, **settings)
-    return options[0, 0, chosen[0]], probability[0]
+    position = to_space(np.zeros((1, 3)), np.array([east_km]) / KM_PER_DEGREE).astype(np.float32)
+    hit = np.array([chances], np.float32)
+    candidates = Candidates(np.moveaxis(position, 2, 0), np.zeros(hit.shape, int), hit > 0)
+    options = Options.in_cells(candidates, hit, hit_km=0.5, cell_meters=500)
+    ranked = options.rank(candidates, hit, hit, 0.5, km_weight, top=2)
+    return (ranked.lng * KM_PER_DEGREE).round(2), ranked.probability
 
 
 def test_a_point_between_two_neighbours_outranks_a_likelier_lone_candidate():
