@@ -56,4 +56,4 @@ def _load(name: str) -> Any:
 
 
 if not TYPE_CHECKING:
-    __getattr__ = _load
+    __getattr__, __dir__ = _load, __all__.copy

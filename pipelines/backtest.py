@@ -76,6 +76,7 @@ def backtest(
         raise InputError(unknown_name("protocol", str(protocol), known))
     compute, options = Compute(workers, address, gpu).checked(), TripOptions.parse(reading)
     cuts_trips = (prefix_share, missing_rate) != (None, None)
+    models = [models] if isinstance(models, str) else models
     if protocol == "destinations" or cuts_trips or names_destination_model(models, settings):
         other_protocol = None if protocol == "destinations" else protocol
         given = {"days": days, "objective": objective, "protocol": other_protocol}

@@ -15,8 +15,7 @@ from nextstop.errors import InputError
 from nextstop.metrics.scores import Edition, check_edition
 from nextstop.pipelines import questions
 from nextstop.pipelines.comparison import Comparison
-from nextstop.pipelines.crowd import crowd_manifest_of
-from nextstop.pipelines.reporting.crowd import with_crowd
+from nextstop.pipelines.reporting.crowd import is_crowd, with_crowd
 from nextstop.pipelines.reporting.forecast import with_forecast
 from nextstop.pipelines.reporting.ranked import with_ranked
 from nextstop.pipelines.reporting.results import contest_of, search_of
@@ -80,9 +79,9 @@ def report(
     flags |= {"user"} if shown.named else set()
     if table is None:
         _refuse_others(flags, "a backtest or a search")
-    elif is_path(table) and crowd_manifest_of(Location.of(table)).is_file():
+    elif is_crowd(table, options.for_side_tables()):
         _refuse_others(flags, "a crowd")
-        page = with_crowd(page, Location.of(table))
+        page = with_crowd(page, table)
     elif is_ranked(table, options):
         _refuse_others(flags, "ranked destinations")
         page = with_ranked(page, table, truth, history, prefixes, shown, options)

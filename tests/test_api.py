@@ -78,6 +78,14 @@ def test_small_inputs_load_neither_ray_nor_torch_and_print_nothing(city_files, t
     assert (ended.returncode, ended.stdout, ended.stderr) == (0, b"", b"")
 
 
+def test_dropped_points_are_a_warning(files, caplog):
+    frame = pd.read_parquet(files / "gps.parquet")
+    frame.loc[5, ["lat", "lng"]] = 0.0
+    nextstop.predict(frame, model="user-mode", days=1)
+    (warning,) = (record for record in caplog.records if record.levelname == "WARNING")
+    assert "dropped 1 point" in warning.message
+
+
 def test_a_callers_ray_is_used_and_left_running(city_files, ray_cluster):
     import ray
 
@@ -93,7 +101,7 @@ def test_a_callers_ray_is_used_and_left_running(city_files, ray_cluster):
 
 def test_every_command_is_a_documented_and_typed_function():
     commands = {command.callback.__name__ for command in app.registered_commands}
-    assert {"predict", "report"} <= commands <= set(nextstop.__all__)
+    assert {"predict", "report"} <= commands <= set(dir(nextstop))
     for function in filter(inspect.isfunction, (getattr(nextstop, n) for n in nextstop.__all__)):
         assert function.__doc__
         assert function.__annotations__.keys() == {

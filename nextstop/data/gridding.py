@@ -144,7 +144,7 @@ def _report(sieve: Sieve, records: Records, left_out: list[Any]) -> None:
     )
     sieve.log_dropped()
     if left_out:
-        log.info(
+        log.warning(
             f"{source}: left out {counted(len(left_out), 'user')} with no point kept: "
             f"{listed(left_out, 5)}."
         )

@@ -59,7 +59,7 @@ class Sieve:
 
     def log_dropped(self) -> None:
         for reason in self.dropped:
-            log.info("%s: dropped %s.", self.points.label, reason)
+            log.warning("%s: dropped %s.", self.points.label, reason)
 
     def kept_rows(self) -> Bools | slice:
         """An index of the points left, which copies nothing if that is all of them."""

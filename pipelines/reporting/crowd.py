@@ -7,9 +7,10 @@ import numpy as np
 from nextstop.arrays import Bools, Int64s
 from nextstop.data.grid import Grid
 from nextstop.data.options import ReadOptions
+from nextstop.data.points import Positions
 from nextstop.data.projection import cells_of
 from nextstop.data.storage import Location
-from nextstop.data.tables import Floats, Ids, Source, Times
+from nextstop.data.tables import Floats, Given, Ids, Source, Times, is_path
 from nextstop.data.tables.times import DAY_SECONDS, EPOCH
 from nextstop.errors import InputError
 from nextstop.pipelines.crowd import KINDS, MIN_COUNT, CrowdManifest, crowd_manifest_of
@@ -18,7 +19,17 @@ from nextstop.pipelines.reporting.maps import backdrop_of, city_map
 from nextstop.reports.views import Report
 
 
-def with_crowd(report: Report, file: Location) -> Report:
+def is_crowd(table: Given, options: ReadOptions) -> bool:
+    if is_path(table) and not Location.of(table).is_file():
+        return False
+    source = Source(table, options)
+    return {"kind", "people"} <= set(source.names) and not source.find("uid")
+
+
+def with_crowd(report: Report, table: Given) -> Report:
+    if not is_path(table):
+        raise InputError("a crowd in memory lacks its grid. Write it with `out`, and report that.")
+    file = Location.of(table)
     made = CrowdManifest.read(crowd_manifest_of(file))
     if made.output_sha256 != file.sha256():
         raise InputError(f"{file} has changed since `crowd` wrote it. Run that again.")
@@ -65,6 +76,7 @@ def _times(source: Source, grid: Grid) -> Int64s:
 
 def _cells(source: Source, grid: Grid, placed: Bools) -> Int64s:
     """The x and y of the rows that have a place. Shape (2, n_placed)."""
-    names = ("lat", "lng") if grid.crs else ("x", "y")
-    one, other = (values[placed] for values in source.read(*(Floats(n, small=True) for n in names)))
-    return np.array(cells_of(grid, one, other) if grid.crs else (one, other)).astype(np.int64)
+    if grid.crs is None:
+        return np.array(source.read(Floats("x"), Floats("y")))[:, placed].astype(np.int64)
+    ((lat, lng),) = source.read(Positions.of(source))
+    return np.array(cells_of(grid, lat[placed], lng[placed]), np.int64)

@@ -231,6 +231,11 @@ def test_a_crowd_is_drawn_with_its_remainders(city, city_files, tmp_path, in_deg
     rest = np.sum(list(page["city"]["unplaced"].values()), axis=0)
     assert [sum(f.values()) for f in frames(page["city"])] + rest == pytest.approx([40] * 48)
     assert page["shows_individuals"]
+    other = tmp_path / ("c.geojson" if in_degrees else "c.parquet")
+    nextstop.crowd(data, other, model="similarity", days=1, min_count=0.3)
+    assert reported(tmp_path, other)["city"] == page["city"]
+    nextstop.predict(data, out, model="user-mode", days=1)
+    assert reported(tmp_path, out, sample=1)["people"]
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,8 @@
 """Reports in a real browser. It is the one on PATH, and can resolve no host name."""
 
 import shutil
-import threading
 import time
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +23,7 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
     "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--host-resolver-rules=MAP * ^NOTFOUND",
 ]
 MARKUP = ["</script>", "<!--", "<b>x</b>", "<script>", "&amp;", "%{x}", "'\"\\", "$x$"]
 INJECTED = "main :is(script, img, a), b:not(.figures b), text tspan[style]"
@@ -140,10 +138,9 @@ def test_markup_stays_text_in_the_page_and_in_plots(page):
 def test_the_policy_stops_requests_and_other_scripts(browser, tmp_path):
     asked = []
 
-    class Recorder(BaseHTTPRequestHandler):
-        def do_GET(self):
-            asked.append(self.path)
-            self.send_error(404)
+    def answer(route):
+        asked.append(route.request.url.rpartition("/")[2])
+        route.fulfill(body="")
 
     attempt = """async (url) => {
         const image = Object.assign(new Image(), {src: url + "image"});
@@ -154,14 +151,13 @@ def test_the_policy_stops_requests_and_other_scripts(browser, tmp_path):
     }"""
     (tmp_path / "bare.html").write_text("<body>")
     nextstop.report(search_of("similarity"), tmp_path / "report.html")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Recorder) as server, browser.new_page() as page:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url, outcomes = f"http://127.0.0.1:{server.server_port}/", {}
+    url, outcomes = "https://mock.invalid/", {}
+    with browser.new_page() as page:
+        page.route(f"{url}*", answer)
         for name in ("report", "bare"):
             page.goto((tmp_path / f"{name}.html").as_uri())
             outcomes[name] = page.evaluate(attempt, url), sorted(asked)
-        server.shutdown()
-    assert outcomes == {"report": (False, []), "bare": (True, ["/fetch", "/image"])}
+    assert outcomes == {"report": (False, []), "bare": (True, ["fetch", "image"])}
 
 
 def test_ranked_places_are_listed_and_drawn_as_text(browser, tmp_path):
