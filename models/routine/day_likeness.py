@@ -40,7 +40,8 @@ def _day_vectors(episode: Episode, timed: bool) -> Float64s:
     """A row for each seen day, then for each asked day."""
     timeline = episode.timeline
     days = np.append(episode.seen_days, episode.asked_days)
-    columns = [DAY_OFF_WEIGHT * timeline.is_day_off(days), WEEKDAY_WEIGHT * np.eye(7)[days % 7]]
+    weekday = WEEKDAY_WEIGHT * episode.weekday_trust * np.eye(7)[days % 7]
+    columns = [DAY_OFF_WEIGHT * timeline.is_day_off(days), weekday]
     if timed:
         active, day = np.unique(timeline.day, return_inverse=True)
         recorded = np.zeros((len(active), len(HALF_HOURS)))

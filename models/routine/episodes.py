@@ -109,6 +109,14 @@ class Episode:
         position = np.searchsorted(self.seen_days, self.asked_days)[:, None] - 0.5
         return np.abs(position - np.arange(len(self.seen_days))) - 0.5
 
+    @property
+    def weekday_trust(self) -> float:
+        """From 0 with one week of seen days to 1 with three.
+
+        A week's history cannot teach a ranker what the same weekday is worth.
+        """
+        return min(max((len(self.seen_days) - 7) / 14, 0), 1)
+
     @cached_property
     def day_offsets(self) -> Int64s:
         """Where each day starts among the asked rows, and where the last ends."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextstop.arrays import Float32s, Int64s
+from nextstop.arrays import Float32s, Float64s, Int64s
 from nextstop.compiled import kernel
 from nextstop.models.routine.settings import RoutineSettings
 
@@ -19,7 +19,7 @@ ABSENT = np.float32(-60)
 BATCH_ROWS = 128
 ADAM_DECAYS = 0.9, 0.99
 WARM_UP_STEPS = 20
-STANDARDISING_ROWS = 2048
+SAMPLED_ROWS = 4096
 
 
 class Lists(NamedTuple):
@@ -70,6 +70,7 @@ class Ranker:
     """One hidden ReLU layer, whose output is added to the prior. With no weights, the prior alone.
 
     The weights are `features` and `context` (inputs by units), and `bias` and `output` (units).
+    Context is held between `least_context` and `most_context`, the range that training covered.
     """
 
     weights: Mapping[str, Float32s]
@@ -78,6 +79,8 @@ class Ranker:
         """Shape (n_rows, n_candidates)."""
         if not self.weights:
             return lists.prior
+        context = lists.context.clip(self.weights["least_context"], self.weights["most_context"])
+        lists = lists._replace(context=context)
         # In batches, whose hidden values stay in the processor's cache.
         starts = range(0, len(lists.prior), BATCH_ROWS)
         return np.concatenate([self._run(lists.take(slice(i, i + BATCH_ROWS)))[0] for i in starts])
@@ -159,7 +162,12 @@ def fit_ranker(
             squares[name] += (1 - ADAM_DECAYS[1]) * (gradient * gradient - squares[name])
             weights[name] *= 1 - rate * settings.weight_decay
             weights[name] -= unbiased * means[name] / (np.sqrt(squares[name]) + 1e-8)
-    return standardiser.ranker(weights)
+    least, most = np.quantile(_sample(lists.context), [0.01, 0.99], axis=0).astype(np.float32)
+    return standardiser.ranker({**weights, "least_context": least, "most_context": most})
+
+
+def _sample(values: Float32s) -> Float64s:
+    return _flat(values[:: len(values) // SAMPLED_ROWS + 1]).astype(np.float64)
 
 
 class _Standardiser:
@@ -168,7 +176,7 @@ class _Standardiser:
     def __init__(self, lists: Lists) -> None:
         self.mean, self.scale = {}, {}
         for name, values in (("features", lists.features), ("context", lists.context)):
-            sample = _flat(values[:: len(values) // STANDARDISING_ROWS + 1]).astype(np.float64)
+            sample = _sample(values)
             spread = sample.std(axis=0)[:, None]
             self.mean[name] = sample.mean(axis=0).astype(np.float32)
             # An input that never varied is ignored, so that it cannot mislead in another city.

@@ -137,7 +137,7 @@ def _day_factors(episode: Episode, likeness: DayLikeness, timed: bool) -> Float3
     asked, seen, is_day_off = episode.asked_days, episode.seen_days, episode.timeline.is_day_off
     differences = {
         "day_type": is_day_off(asked)[:, None] != is_day_off(seen),
-        "weekday": (asked[:, None] - seen) % 7 != 0,
+        "weekday": ((asked[:, None] - seen) % 7 != 0) * episode.weekday_trust,
         "age": np.sqrt(episode.ages),
         "whole_day": likeness.unlikeness,
     }

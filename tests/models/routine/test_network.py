@@ -33,7 +33,8 @@ def plain_log_probabilities(weights, lists):
 def weights():
     rng = np.random.default_rng(0)
     shapes = {"features": (3, 4), "context": (2, 4), "bias": 4, "output": 4}
-    return {name: rng.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
+    drawn = {name: rng.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
+    return drawn | {"least_context": np.float32([-9, -9]), "most_context": np.float32([9, 9])}
 
 
 def test_probabilities_are_a_softmax_with_elsewhere(weights):
@@ -75,6 +76,15 @@ def test_an_input_that_never_varied_in_training_has_no_effect():
     constant = lists._replace(features=lists.features * np.float32([1, 1, 0]))
     ranker = fit_ranker(constant, rng.integers(-1, 5, 1000), RoutineSettings(width=8), rng)
     assert np.array_equal(ranker.log_odds(lists), ranker.log_odds(constant))
+
+
+def test_context_beyond_the_range_of_training_is_not_extrapolated():
+    rng = np.random.default_rng(5)
+    lists = random_lists(rng, 1000)
+    ranker = fit_ranker(lists, rng.integers(-1, 5, 1000), RoutineSettings(width=8), rng)
+    far, farther = (ranker.log_odds(lists._replace(context=lists.context + k)) for k in (20, 900))
+    assert np.array_equal(far, farther)
+    assert not np.array_equal(far, ranker.log_odds(lists))
 
 
 def test_a_prior_gives_back_its_probabilities():
