@@ -17,7 +17,7 @@ from nextstop.data.documents import Document
 from nextstop.data.grid import Grid
 from nextstop.data.options import ReadKeywords, ReadOptions
 from nextstop.data.storage import Location, PathLike
-from nextstop.data.tables import Given, is_path
+from nextstop.data.tables import Given
 from nextstop.data.tasks import Task
 from nextstop.data.terms import place_columns, time_columns
 from nextstop.data.writing import check_output, write_tables
@@ -27,7 +27,7 @@ from nextstop.models.forecaster import Forecaster, Request
 from nextstop.pipelines import questions
 from nextstop.pipelines.choosing import ModelChoice, choose_model
 from nextstop.pipelines.cluster import Compute
-from nextstop.pipelines.predict import Written
+from nextstop.pipelines.outputs import Written, check_outputs, log_notes
 from nextstop.pipelines.shards import split, workers_for
 from nextstop.pipelines.train import fit
 
@@ -99,9 +99,7 @@ def crowd(
     )
     assert isinstance(chosen, Forecaster)
     if out is not None:
-        check_output(out)
-        if is_path(data) and Location.of(out).is_same(Location.of(data)):
-            raise InputError(f"{out} is the input, and would be overwritten. Change --out.")
+        check_outputs([Location.of(out)], [data])
     task = questions.read_task(data, options, days, None if start is None else str(start))
     if out is not None:
         check_output(out, has_degrees=task.history.grid.crs is not None)
@@ -115,8 +113,7 @@ def crowd(
     tally[f"users with no record in the data's last {stale_days} days, counted as stale"] = stale
     tables = _tables(headcount, task, min_count)
     if out is None:
-        for note, count in (+tally).items():
-            log.info("%s: %d", note, count)
+        log_notes(tally)
         return pa.concat_tables(tables)
     rows = write_tables(tables, output := Location.of(out))
     CrowdManifest(

@@ -4,7 +4,7 @@ from nextstop.data.storage import Location, PathLike
 from nextstop.metrics.scores import titles
 from nextstop.pipelines.cluster import Compute, connect, placeable_workers
 from nextstop.pipelines.comparison import Comparison
-from nextstop.pipelines.evaluate import evaluate
+from nextstop.pipelines.evaluate import evaluate_forecast
 from nextstop.pipelines.predict import predict
 from nextstop.pipelines.questions import DEFAULT_FORECASTER
 from nextstop.pipelines.synth import synth
@@ -22,7 +22,7 @@ def demo(out: PathLike = "nextstop-demo") -> Comparison:
         actors = min(placeable_workers(Compute()), 2)
         for name, file in files.items():
             predict(data, file, model=name, workers=actors if name in MODELS else 0)
-    scores = {name: evaluate(file, truth).scores for name, file in files.items()}
+    scores = {name: evaluate_forecast(file, truth).scores for name, file in files.items()}
     names = titles(2025)
     return Comparison(
         f"Synthetic city of {USERS} users: the last 15 days of {MASKED_USERS} are masked. "

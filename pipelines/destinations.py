@@ -1,6 +1,5 @@
 """`destinations`: rank where unfinished trips will end, shard by shard."""
 
-import logging
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -13,23 +12,21 @@ from nextstop import __version__
 from nextstop.actors.destinations import RankJob, RecoverJob
 from nextstop.arrays import Int64s
 from nextstop.data.storage import Location, PathLike
-from nextstop.data.tables import Given, is_path
+from nextstop.data.tables import Given
 from nextstop.data.trips.options import TripKeywords, TripOptions
 from nextstop.data.trips.reading import read_prefixes, read_trips
 from nextstop.data.trips.trips import Trips
-from nextstop.data.writing import check_output, write_tables
+from nextstop.data.writing import write_tables
 from nextstop.errors import InputError
 from nextstop.models import registry
 from nextstop.models.destination import DestinationModel
 from nextstop.pipelines.choosing import ModelChoice, choose_model
 from nextstop.pipelines.cluster import Compute
 from nextstop.pipelines.fitting import fit_once
-from nextstop.pipelines.predict import Written
+from nextstop.pipelines.outputs import Written, check_outputs, gathered
 from nextstop.pipelines.resuming import ShardStore, scratch_for
 from nextstop.pipelines.shards import split, workers_for
 from nextstop.pipelines.train import fit
-
-log = logging.getLogger("nextstop")
 
 DEFAULT_MODEL = "route"
 MOST_TOP = 100
@@ -51,7 +48,7 @@ def destinations(
     address: str | None = None,
     gpu: bool = False,
     **reading: Unpack[TripKeywords],
-) -> Any:
+) -> pa.Table | list[Written]:
     """The `top` likeliest destinations of each prefix: `uid,trip,rank,place,lat,lng,probability`.
 
     Returns an Arrow table. With `out` the rows are streamed to that file instead, and a `Written`
@@ -65,7 +62,7 @@ def destinations(
     assert isinstance(chosen, DestinationModel)
     _check_request(chosen, top, recovered is not None, gpu)
     files = [None if path is None else Location.of(path) for path in (out, recovered)]
-    _check_outputs(files, [prefixes, history, options.places, options.place_features])
+    check_outputs(files, [prefixes, history, options.places, options.place_features])
     past = read_trips(history, options, None if unfitted else chosen.layout)
     asked = read_prefixes(prefixes, past, options)
     shards = shards_of(chosen, asked)
@@ -94,18 +91,12 @@ def destinations(
                 rows = write_tables(store.tables(len(shards), tally), file)
                 written.append(Written(str(file), asked.n_users, rows, dict(+tally)))
             else:
-                table = _gathered(pool.collect(job, shards, title))
+                table = gathered(pool.collect(job, shards, title))
     return written if table is None else table
 
 
 def shards_of(model: DestinationModel[Any, Any], prefixes: Trips) -> list[Int64s]:
     return split(np.arange(prefixes.n_trips), max(model.seconds_per_prefix(), LEAST_SECONDS))
-
-
-def _gathered(results: list[tuple[pa.Table, Counter[str]]]) -> pa.Table:
-    for note, count in sum((tally for _, tally in results), Counter[str]()).items():
-        log.info("%s: %d", note, count)
-    return pa.concat_tables(table for table, _ in results)
 
 
 def _check_request(model: DestinationModel[Any, Any], top: int, recovers: bool, gpu: bool) -> None:
@@ -115,12 +106,3 @@ def _check_request(model: DestinationModel[Any, Any], top: int, recovers: bool, 
         model.check_recovery()
     if gpu and not model.runs_on_gpu:
         model.use_gpu()
-
-
-def _check_outputs(outputs: list[Location | None], inputs: list[Given | None]) -> None:
-    taken = [Location.of(given) for given in inputs if given is not None and is_path(given)]
-    for output in filter(None, outputs):
-        check_output(output)
-        if any(map(output.is_same, taken)):
-            raise InputError(f"{output} is named twice, and would be overwritten. Choose another.")
-        taken.append(output)

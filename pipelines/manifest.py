@@ -1,10 +1,11 @@
 """The file beside a prediction that says how it was made, and how to make it again."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel
 
+from nextstop import __version__
 from nextstop.data.documents import Document
 from nextstop.data.grid import Grid
 from nextstop.data.options import ReadOptions
@@ -22,6 +23,20 @@ class Input(BaseModel, frozen=True):
     """None for a table that was in memory."""
     sha256: str
     """Of the records that the model saw and the slots asked, whatever their format and order."""
+
+    @classmethod
+    def of(cls, given: Given, sha256: str) -> Self:
+        return cls(path=Location.of(given).absolute if is_path(given) else None, sha256=sha256)
+
+
+class Question(NamedTuple):
+    """What `predict` was asked of one city."""
+
+    input: Input
+    reading: ReadOptions
+    days: int | None
+    start: str | None
+    request: Request
 
 
 class Manifest(Document):
@@ -69,6 +84,29 @@ class Manifest(Document):
             model = registry.create(self.model, self.settings, self.seed)
         assert isinstance(model, Forecaster)
         return model, task
+
+
+def write_manifest(
+    output: Location,
+    question: Question,
+    task: Task,
+    model: Forecaster[Any, Any],
+    notes: Mapping[str, int],
+) -> None:
+    """Describe a finished `output`, and keep its model beside it."""
+    if has_weights := bool(model.weights()):
+        model.save(model_folder_of(output))
+    Manifest(
+        **question._asdict(),
+        nextstop_version=__version__,
+        grid=task.history.grid,
+        model=model.name,
+        settings=model.settings.model_dump(mode="json"),
+        seed=model.seed,
+        has_weights=has_weights,
+        output_sha256=output.sha256(),
+        notes=notes,
+    ).write(manifest_of(output))
 
 
 def manifest_of(output: Location) -> Location:

@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date
 from typing import Any, Unpack
 
@@ -14,17 +13,18 @@ from nextstop.actors.forecasting import PredictJob
 from nextstop.data.options import ReadKeywords, ReadOptions
 from nextstop.data.reading import city_names
 from nextstop.data.storage import Location, PathLike
-from nextstop.data.tables import Given, is_path
+from nextstop.data.tables import Given
 from nextstop.data.tasks import Task
 from nextstop.data.writing import check_output, write_tables
 from nextstop.errors import InputError
 from nextstop.models import registry
-from nextstop.models.base import MODEL_FILE
 from nextstop.models.forecaster import Forecaster, Objective, Request
 from nextstop.pipelines import questions
 from nextstop.pipelines.choosing import ModelChoice, choose_model
 from nextstop.pipelines.cluster import Compute
-from nextstop.pipelines.manifest import Input, Manifest, manifest_of, model_folder_of
+from nextstop.pipelines.fitting import fit_once
+from nextstop.pipelines.manifest import Input, Question, write_manifest
+from nextstop.pipelines.outputs import Written, check_outputs, gathered
 from nextstop.pipelines.resuming import Scratch, ShardStore, scratch_for
 from nextstop.pipelines.shards import workers_for
 from nextstop.pipelines.train import fit
@@ -36,17 +36,6 @@ TRADE_OFFS = {
     "accuracy": "the likeliest cell in each slot",
     "distance": "the least expected distance; it gives up some exact-cell accuracy",
 }
-
-
-@dataclass(frozen=True)
-class Written:
-    """One city's predictions, in a file."""
-
-    path: str
-    users: int
-    rows: int
-    notes: dict[str, int]
-    """Counts of notable cases, such as users who got a fallback."""
 
 
 def predict(
@@ -91,7 +80,7 @@ def predict(
     digests = [task.sha256() for task in tasks]
     with scratch_for(Location.of(out)) as scratch:
         if unfitted:
-            chosen = _fit_once(chosen, tasks, compute, scratch, digests)
+            chosen = fit_once(chosen, tasks, compute, scratch, digests)
         stores = _answer(chosen, tasks, request, compute, scratch, digests)
         written = []
         for given, task, digest, store, output in zip(
@@ -99,25 +88,8 @@ def predict(
         ):
             tally = _first_notes(task)
             rows = write_tables(store.tables(len(questions.shards_of(chosen, task)), tally), output)
-            if chosen.weights():
-                chosen.save(model_folder_of(output))
-            Manifest(
-                nextstop_version=__version__,
-                input=Input(
-                    path=Location.of(given).absolute if is_path(given) else None, sha256=digest
-                ),
-                reading=options,
-                grid=task.history.grid,
-                days=days,
-                start=start,
-                request=request,
-                model=chosen.name,
-                settings=chosen.settings.model_dump(mode="json"),
-                seed=chosen.seed,
-                has_weights=bool(chosen.weights()),
-                output_sha256=output.sha256(),
-                notes=+tally,
-            ).write(manifest_of(output))
+            question = Question(Input.of(given, digest), options, days, start, request)
+            write_manifest(output, question, task, chosen, +tally)
             written.append(Written(str(output), len(task.users), rows, dict(+tally)))
     return written
 
@@ -145,30 +117,8 @@ def _outputs(inputs: list[Given], out: PathLike | None) -> list[Location]:
         if outputs[0].is_file():
             raise InputError(f"{out} is a file, and several inputs need a folder for --out.")
         outputs = [outputs[0] / f"{name}.csv.gz" for name in city_names(inputs)]
-    for output in outputs:
-        check_output(output)
-        if any(is_path(given) and output.is_same(Location.of(given)) for given in inputs):
-            raise InputError(f"{output} is an input, and would be overwritten. Change --out.")
+    check_outputs(outputs, inputs)
     return outputs
-
-
-def _fit_once(
-    model: Forecaster[Any, Any],
-    tasks: list[Task],
-    compute: Compute,
-    scratch: Scratch,
-    digests: list[str],
-) -> Forecaster[Any, Any]:
-    """The fitted model, from the interrupted run if that got so far."""
-    folder = scratch.folder(__version__, digests, model.name, model.settings, model.seed)
-    if (folder / MODEL_FILE).is_file():
-        fitted = registry.load(folder)
-        assert isinstance(fitted, Forecaster)
-        return fitted
-    fit(model, tasks, compute)
-    if model.weights():
-        model.save(folder)
-    return model
 
 
 def _answer(
@@ -198,9 +148,7 @@ def _table(model: Forecaster[Any, Any], task: Task, request: Request, compute: C
     with workers_for(compute, questions.seconds_for(model, [task])) as workers:
         job = PredictJob(model, model.prepare(task), request, compute.gpu)
         results = workers.collect(job, questions.shards_of(model, task), "Predicting users")
-    for note, count in sum((tally for _, tally in results), _first_notes(task)).items():
-        log.info("%s: %d", note, count)
-    return pa.concat_tables(table for table, _ in results)
+    return gathered(results, _first_notes(task))
 
 
 def _first_notes(task: Task) -> Counter[str]:
