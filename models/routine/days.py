@@ -12,8 +12,8 @@ from nextstop.models.routine.episodes import LONGEST_GAP_HOURS
 from nextstop.models.routine.habits import AFTERNOON_HOUR, LEAST_SHARE, Habits, habits_of
 from nextstop.models.routine.network import Lists, Ranker, prior_of, probabilities, top_columns
 
-RESCORED = 16
-"""How many of a slot's likeliest candidates the second ranker sees."""
+RESCORED_SHARE = 2 / 3
+"""The second ranker sees this share of a slot's candidates, the likeliest."""
 N_WALK_FEATURES = 7
 APPEAL_POWER, REACH_POWER = 0.3, 1.2
 """Elsewhere is drawn in proportion to powers of a place's probability and of its nearness."""
@@ -47,7 +47,8 @@ class DayModel:
         self.afternoon = episode.timeline.hours[episode.asked] % 24 >= AFTERNOON_HOUR
 
         chance = probabilities(log_odds)
-        ranked = np.arange(len(chance))[:, None], top_columns(log_odds, RESCORED)
+        size = round(RESCORED_SHARE * chance.shape[1])
+        ranked = np.arange(len(chance))[:, None], top_columns(log_odds, size)
         self.place, self.prior = candidates.place[ranked], prior_of(chance[ranked])
         self.chance = candidates.by_place(chance)
         self._describe_rows()

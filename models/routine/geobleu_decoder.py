@@ -85,8 +85,9 @@ def best_geobleu_days(
 def _matching_for(close: Float32s) -> Matching:
     n_blocks, length = close.shape[1:3]
     shape = n_blocks, min(ORDERS, length), length, LANES
-    shapes = shape, shape, (*shape[:2], LANES), shape, shape, shape[2:]
-    return Matching(*(np.ones(size, np.float32) for size in shapes))
+    held, owner, before, after = np.ones((4, *shape), np.float32)
+    others = np.empty((*shape[:2], LANES), np.float32)
+    return Matching(held, owner, others, before, after, np.empty(shape[2:], np.float32))
 
 
 @kernel
@@ -97,7 +98,8 @@ def _climb(
     length, n_blocks = len(path), close.shape[1]
     matching.held.fill(0)
     options, scores = np.empty(choices.shape[1] + 3, np.int64), np.empty(choices.shape[1] + 3)
-    score = 0.0
+    # As plain literals, these would have `_match` compiled twice.
+    score, trying, keeping = 0.0, np.bool_(False), np.bool_(True)
     # The first pass only matches the first guess.
     for sweep in range(sweeps + 1):
         changed = sweep == 0
@@ -108,7 +110,7 @@ def _climb(
                 _extend(path, slot, block, close, matching)
                 _withdraw(slot, block, matching)
                 for k in range(n_options):
-                    scores[k] += total(_match(options[k], slot, block, close, matching, sweep < 0))
+                    scores[k] += total(_match(options[k], slot, block, close, matching, trying))
             best = 0
             for k in range(n_options):
                 best = k if scores[k] > scores[best] else best
@@ -116,7 +118,7 @@ def _climb(
                 path[slot], changed = options[best], True
             score = 0.0
             for block in range(n_blocks):
-                score += total(_match(path[slot], slot, block, close, matching, sweep >= 0))
+                score += total(_match(path[slot], slot, block, close, matching, keeping))
         if not changed:
             break
     return float(score / (n_blocks * LANES))
@@ -170,7 +172,7 @@ def _withdraw(slot: int, block: int, matching: Matching) -> None:
 
 @kernel
 def _match(
-    place: int, slot: int, block: int, close: Float32s, matching: Matching, keep: bool
+    place: int, slot: int, block: int, close: Float32s, matching: Matching, keep: np.bool_
 ) -> Lanes:
     """Each sample's score with `place` in `slot`. With `keep`, the new matches are recorded."""
     held, owner, others, before, after, trial = matching

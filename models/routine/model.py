@@ -80,12 +80,16 @@ class Routine(Forecaster[RoutineSettings, Town]):
         # An upper figure: that of the `geobleu` objective, the dearest.
         settings, rows = self.settings, task.rows_per_user
         records = min(task.history.n_rows / max(task.history.n_users, 1), MOST_SEEN_RECORDS)
-        seconds = 1e-3 + rows * (2.5e-9 * records + 3e-7 * settings.candidates)
+        seconds = 1.5e-3 + rows * (2.5e-9 * records + 3e-7 * settings.candidates)
         if task.record_times is None:
             return seconds
-        search = settings.sweeps * settings.samples + (settings.starts - 1) * settings.samples / 2
+        passes = settings.sweeps + (settings.starts - 1) / 2
         day_length = min(rows / max(len(task.days), 1), task.history.grid.slots_per_day)
-        return seconds + 2e-3 + rows * (8e-7 * settings.samples + 1e-8 * day_length * search)
+        return (
+            seconds
+            + 2e-3
+            + rows * settings.samples * (5e-8 * settings.candidates + 1.5e-8 * day_length * passes)
+        )
 
     def _pool(self, task: Task) -> Town:
         records = task.history.counts[task.users]

@@ -41,7 +41,7 @@ class RoutineSettings(Settings):
                 "candidates": 16,
                 "training_rows": 50_000,
                 "width": 32,
-                "samples": 32,
+                "samples": 16,
                 "starts": 1,
                 "sweeps": 1,
                 "choices": 4,
