@@ -37,68 +37,68 @@ def match(prefixes: Paths, history: Paths, offsets: Int64s, trips: Int64s) -> Ma
     return Matches(*out)
 
 
-@kernel
+@kernel(fastmath={"nnan", "nsz"})
 def _match_all(
     prefixes: Paths, history: Paths, offsets: Int64s, trips: Int64s, out: Float32s
 ) -> None:
-    corners = np.empty((3, PREFIX_CORNERS), np.float32)
-    distance = np.empty((TRIP_CORNERS, PREFIX_CORNERS), np.float32)
-    along = np.empty((TRIP_CORNERS, PREFIX_CORNERS), np.float32)
-    cost = np.empty(TRIP_CORNERS, np.float32)
+    legs, cost = np.zeros((6, TRIP_CORNERS), np.float32), np.empty((2, TRIP_CORNERS), np.float32)
+    km, along = np.empty(TRIP_CORNERS, np.float32), np.empty(TRIP_CORNERS, np.float32)
     for prefix in range(len(offsets) - 1):
         last = prefixes.offsets[prefix + 1] - 1
         n_corners = last + 1 - prefixes.offsets[prefix]
-        for lane in range(PREFIX_CORNERS):  # The latest corner first.
-            for axis in range(3):
-                corners[axis, lane] = prefixes.position[axis, last - min(lane, n_corners - 1)]
         for pair in range(offsets[prefix], offsets[prefix + 1]):
             first, final = history.offsets[trips[pair]], history.offsets[trips[pair] + 1] - 1
-            n_legs, nearest = max(final - first, 1), 0
-            for leg in range(n_legs):
-                start, end = first + leg, min(first + leg + 1, final)
-                _to_leg(corners, history.position, start, end, distance, along, leg)
-                if distance[leg, 0] < distance[nearest, 0]:
-                    nearest = leg
-            start, end, part = first + nearest, min(first + nearest + 1, final), along[nearest, 0]
-            out[0, pair] = distance[nearest, 0]
-            out[1, pair] = history.km[start] * (1 - part) + history.km[end] * part
-            out[2, pair] = history.minutes[start] * (1 - part) + history.minutes[end] * part
-            out[3, pair], out[4, pair] = _warp(distance, n_corners, n_legs - 1, -1, -1, cost)
-            out[5, pair], out[6, pair] = _warp(distance, n_corners, 0, n_legs, 1, cost)
+            n_legs = _load_legs(history.position, first, final, legs)
+            cost[:] = 0
+            for back in range(n_corners):
+                _to_legs(prefixes.position, last - back, legs, km, along)
+                if back == 0:
+                    leg = km[:n_legs].argmin()
+                    start, end, part = first + leg, min(first + leg + 1, final), along[leg]
+                    out[0, pair] = km[leg]
+                    out[1, pair] = history.km[start] * (1 - part) + history.km[end] * part
+                    out[2, pair] = history.minutes[start] * (1 - part) + history.minutes[end] * part
+                forward, backward = _warp(km, n_legs, cost)
+                out[4, pair], out[6, pair] = forward / (back + 1), backward / (back + 1)
+                if back < RECENT_CORNERS:
+                    out[3, pair], out[5, pair] = out[4, pair], out[6, pair]
 
 
 @kernel(inline="always")
-def _to_leg(
-    corners: Float32s,
-    position: Float32s,
-    start: int,
-    end: int,
-    distance: Float32s,
-    along: Float32s,
-    leg: int,
-) -> None:
-    """Each corner's distance to one straight leg, and how far along it the nearest point is."""
-    x, y, z = position[0, start], position[1, start], position[2, start]
-    dx, dy, dz = position[0, end] - x, position[1, end] - y, position[2, end] - z
-    scale = np.float32(1) / (dx * dx + dy * dy + dz * dz + np.float32(1e-9))
-    for lane in range(corners.shape[1]):
-        cx, cy, cz = corners[0, lane] - x, corners[1, lane] - y, corners[2, lane] - z
-        part = min(max((cx * dx + cy * dy + cz * dz) * scale, np.float32(0)), np.float32(1))
-        cx, cy, cz = cx - part * dx, cy - part * dy, cz - part * dz
-        distance[leg, lane], along[leg, lane] = np.sqrt(cx * cx + cy * cy + cz * cz), part
+def _load_legs(position: Float32s, first: int, final: int, legs: Float32s) -> int:
+    """Each straight leg's start and extent on three axes. Returns how many there are."""
+    n_legs = max(final - first, 1)
+    for axis in range(3):
+        for leg in range(n_legs):
+            legs[axis, leg] = position[axis, first + leg]
+            legs[3 + axis, leg] = position[axis, min(first + leg + 1, final)] - legs[axis, leg]
+    return n_legs
 
 
 @kernel(inline="always")
-def _warp(
-    distance: Float32s, n_corners: int, first: int, stop: int, step: int, cost: Float32s
-) -> tuple[float, float]:
-    """The least mean distance of the recent corners, and of all, to legs taken in this order."""
-    recent = best = np.float32(0)
-    for lane in range(n_corners):
-        best = np.float32(np.inf)
-        for leg in range(first, stop, step):
-            best = min(best, distance[leg, lane] + (cost[leg] if lane else np.float32(0)))
-            cost[leg] = best
-        if lane < RECENT_CORNERS:
-            recent = best
-    return float(recent) / min(n_corners, RECENT_CORNERS), float(best) / n_corners
+def _to_legs(position: Float32s, at: int, legs: Float32s, km: Float32s, along: Float32s) -> None:
+    """A point's distance to each leg, and how far along the leg the nearest point is."""
+    px, py, pz = position[0, at], position[1, at], position[2, at]
+    # Also the slots past the last leg: a loop of fixed length compiles to a few vector steps.
+    for leg in range(TRIP_CORNERS):
+        x, y, z = px - legs[0, leg], py - legs[1, leg], pz - legs[2, leg]
+        dx, dy, dz = legs[3, leg], legs[4, leg], legs[5, leg]
+        part = (x * dx + y * dy + z * dz) / (dx * dx + dy * dy + dz * dz + np.float32(1e-9))
+        part = min(max(part, np.float32(0)), np.float32(1))
+        x, y, z = x - part * dx, y - part * dy, z - part * dz
+        km[leg], along[leg] = np.sqrt(x * x + y * y + z * z), part
+
+
+@kernel(inline="always")
+def _warp(km: Float32s, n_legs: int, cost: Float32s) -> tuple[float, float]:
+    """Match one more corner, an earlier one. Returns the least total, forwards and backwards.
+
+    `cost[0, leg]` is the least total with the earliest corner at this leg or a later one, and
+    `cost[1, leg]` at this leg or an earlier one.
+    """
+    forward = backward = np.float32(1e30)
+    for step in range(n_legs):
+        leg, mirror = np.uint32(step), np.uint32(n_legs - 1 - step)
+        cost[0, mirror] = forward = min(forward, km[mirror] + cost[0, mirror])
+        cost[1, leg] = backward = min(backward, km[leg] + cost[1, leg])
+    return float(forward), float(backward)

@@ -99,6 +99,7 @@ def _pick(
     sums: Float32s,
 ) -> None:
     """Fill `chosen` from the queues in turn. Sum `ballots` near each choice, and last in all."""
+    bits = priorities.view(np.int32)
     for prefix in range(len(offsets) - 1):
         first, stop = offsets[prefix], offsets[prefix + 1]
         xs, ys, zs = position[0, first:stop], position[1, first:stop], position[2, first:stop]
@@ -107,7 +108,7 @@ def _pick(
         for vote in range(len(own)):
             _add(own, vote, sums[prefix], chosen.shape[1])
         for slot in range(chosen.shape[1]):
-            best = _highest(left, TURNS[slot % len(TURNS)])
+            best = _highest(bits, first, stop, TURNS[slot % len(TURNS)])
             if best < 0:
                 break
             chosen[prefix, slot], x, y, z = first + best, xs[best], ys[best], zs[best]
@@ -127,13 +128,14 @@ def _add(ballots: Float32s, vote: int, sums: Float32s, slot: int) -> None:
 
 
 @kernel
-def _highest(priorities: Float32s, turn: int) -> int:
+def _highest(priorities: Int32s, first: int, stop: int, turn: int) -> int:
     """The head of the queue whose turn it is, or of the next that has one; else -1."""
     for skipped in range(len(priorities)):
-        best, highest, queue = -1, np.float32(0), priorities[(turn + skipped) % len(priorities)]
+        # Positive floats order as their bits do, and a maximum of integers is vectorised.
+        queue, highest = priorities[(turn + skipped) % len(priorities), first:stop], np.int32(0)
         for vote in range(len(queue)):
-            if queue[vote] > highest:
-                best, highest = vote, queue[vote]
-        if best >= 0:
-            return best
+            highest = max(highest, queue[vote])
+        for vote in range(len(queue) if highest else 0):
+            if queue[vote] == highest:
+                return vote
     return -1
