@@ -11,6 +11,7 @@ import logging
 import multiprocessing
 from collections import defaultdict
 from functools import cache, partial
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -28,12 +29,12 @@ from nextstop.models.forecaster import Request
 DAYS = 15
 SEEDS = (0, 1, 2)
 STEP, DAYS_AHEAD = "next-step", "forecast"
-PAPER = {"preset": "paper", "epochs": 12, "patience": 12, "batch_size": 512}
+PAPER = {"preset": "paper", "window": 24, "width": 32, "layers": 1, "heads": 2}
+PAPER |= {"discriminator_width": 64, "epochs": 4, "patience": 4, "learning_rate": 3e-3}
 SCALINGS = [
     ({"coordinates": "log-offset", "unit_cells": 1}, (0.1, 1, 10, 100)),
-    ({"coordinates": "absolute", "unit_cells": 20}, (1, 10, 100, 1000)),
-    ({"coordinates": "offset", "unit_cells": 4}, (0.01, 0.1, 1, 10)),
-    ({"coordinates": "absolute", "unit_cells": 5}, (0.1, 1, 10, 100)),
+    ({"coordinates": "absolute", "unit_cells": 20}, (0.3, 1, 3, 30, 300)),
+    ({"coordinates": "offset", "unit_cells": 4}, (0.03, 0.3, 3)),
 ]
 
 
@@ -44,36 +45,12 @@ def run(model, settings=None, seeds=(0,), protocols=(STEP,)):
     ]
 
 
-def paper_search(finished):
-    for rate in (1e-3, 3e-3, 3e-4):
-        for scaling, lambdas in SCALINGS:
-            shared = PAPER | scaling | {"learning_rate": rate}
-            yield from run("adversarial", shared | {"adversarial_weight": 0, "distance_weight": 1})
-            for weight in lambdas:
-                yield from run("adversarial", shared | {"distance_weight": weight})
-
-
-def default_search(finished):
-    changes = {
-        "hedging": (0, 0.15),
-        "distance_weight": (0, 0.05, 0.5),
-        "adversarial_weight": (0, 0.5, 2),
-        "window": (8, 32),
-        "layers": (2,),
-        "width": (64,),
-        "candidates": (16, 40),
-        "epochs": (3, 15),
-        "learning_rate": (2e-3, 1e-2),
-        "weight_decay": (0.2,),
-        "groups": (True,),
-        "feedback": (True,),
-    }
-    both = (STEP, DAYS_AHEAD)
-    yield from run("user-mode", protocols=both) + run("last-cell", protocols=both)
-    yield from run("adversarial", seeds=SEEDS, protocols=both)
-    for name, values in changes.items():
-        for value in values:
-            yield from run("adversarial", {name: value}, protocols=both)
+def paper_search(_):
+    for scaling, lambdas in SCALINGS:
+        shared = PAPER | scaling
+        yield from run("adversarial", shared | {"adversarial_weight": 0, "distance_weight": 1})
+        for weight in lambdas:
+            yield from run("adversarial", shared | {"distance_weight": weight})
 
 
 def table_4(finished):
@@ -88,22 +65,23 @@ def table_4(finished):
                 for settings in (done["run"]["settings"] for done in searched)
                 if settings["coordinates"] in kinds and ("adversarial_weight" in settings) == plain
             )
-            yield from run("adversarial", best, SEEDS, (STEP, DAYS_AHEAD))
+            yield from run("adversarial", best, SEEDS[:1], (STEP, DAYS_AHEAD))
+            yield from run("adversarial", best, SEEDS[1:])
     yield from run("last-cell", protocols=(STEP, DAYS_AHEAD))
 
 
-def default(finished):
+def default(_):
     both = (STEP, DAYS_AHEAD)
     for name in ("last-cell", "user-mode", "slot-mode"):
         yield from run(name, protocols=both)
-    for settings in ({}, {"feedback": True}, {"adversarial_weight": 0}):
-        yield from run("adversarial", settings, SEEDS, both)
+    yield from run("adversarial", {}, SEEDS, both)
+    for settings in ({"feedback": True}, {"adversarial_weight": 0}):
+        yield from run("adversarial", settings, protocols=both)
 
 
 STUDIES = {
     "paper-search": paper_search,
     "table-4": table_4,
-    "default-search": default_search,
     "default": default,
 }
 
@@ -126,7 +104,7 @@ def measure(paths, searching, gpu, wanted):
     if gpu and wanted["model"] == "adversarial":
         model.use_gpu()
     model.fit([task for task, _ in splits])
-    users = defaultdict(list)
+    users, claims = defaultdict(list), []
     for number, (task, truth) in enumerate(splits):
         asked = task.users[task.history.counts[task.users] > 0]
         history, later, city = task.history.take(asked), truth.take(asked), model.prepare(task)
@@ -137,12 +115,20 @@ def measure(paths, searching, gpu, wanted):
             if protocol == STEP:
                 predicted = model.predict_steps(city, asked, later)
             else:
-                predicted, _ = model.predict(city, asked, Request()).at(later)
+                forecast = model.predict(city, asked, Request(top=int(model.has_probabilities)))
+                predicted, _ = forecast.at(later)
+                if model.has_probabilities:
+                    rows = np.searchsorted(forecast.user_times(), later.user_times())
+                    hit = (forecast.top_x[rows, 0] == later.x) & (
+                        forecast.top_y[rows, 0] == later.y
+                    )
+                    claims.append(np.stack([forecast.top_probability[rows, 0], hit], axis=1))
             shares = plausibility(predicted, history, task.cell_visits)
             scores = score(predicted, later, 2024 if protocol == STEP else 2025, shares)
             for name in scores.values:
                 users[f"{protocol} {name}"] += scores.by_user(name).values.round(6).tolist()
-    return {"run": wanted, "users": users}
+    calibration = np.concatenate(claims).mean(0).round(4).tolist() if claims else None
+    return {"run": wanted, "users": users, "calibration": calibration}
 
 
 def mean_over_seeds(results, protocol, name, chosen):
@@ -153,25 +139,37 @@ def mean_over_seeds(results, protocol, name, chosen):
 
 
 def print_table(results, protocol, title, chosen):
-    """A row for each model: means over seeds, and the range of GEO-BLEU between seeds."""
+    """A row for each model: means over seeds, the range of GEO-BLEU between seeds, and its paired
+    difference from the next row's with a 95% interval over users."""
     alike = defaultdict(list)
     for result in results:
         if protocol in result["run"]["protocols"]:
             settings = result["run"]["settings"].items()
             shown = (f"{name}={value}" for name, value in settings if PAPER.get(name) != value)
             alike[" ".join([result["run"]["model"], *shown])].append(result)
-    if alike:
-        print(f"\n{protocol}, {title}, {chosen.sum()} users")
-        print(
-            "| model |",
-            " | ".join(m.title.replace(" {}", "") for m in MEASURES.values()),
-            "| seeds' GEO-BLEU |",
-        )
-    for label, seeds in alike.items():
-        means = [mean_over_seeds(seeds, protocol, name, chosen).mean for name in MEASURES]
-        each = [mean_over_seeds([seed], protocol, "geobleu", chosen).mean for seed in seeds]
-        cells = " | ".join(f"{mean:.4f}" for mean in means)
-        print(f"| {label} | {cells} | {min(each):.3f}-{max(each):.3f} |")
+    if not alike:
+        return
+    print(f"\n{protocol}, {title}, {chosen.sum()} users")
+    print("| model |", " | ".join(MEASURES), "| seeds | geobleu less the next |")
+    geobleu = partial(mean_over_seeds, protocol=protocol, name="geobleu", chosen=chosen)
+    for (label, seeds), other in zip_longest(alike.items(), list(alike.values())[1:]):
+        cells = [f"{mean_over_seeds(seeds, protocol, name, chosen).mean:.4f}" for name in MEASURES]
+        each = [geobleu([seed]).mean for seed in seeds]
+        cells.append(f"{len(each)}: {min(each):.3f}-{max(each):.3f}")
+        if other:
+            cells.append(
+                "{:+.3f} ({:+.3f} to {:+.3f})".format(*(geobleu(seeds) - geobleu(other)).estimate())
+            )
+        print(f"| {label} |", " | ".join(cells), "|")
+
+
+def print_calibration(results):
+    for done in results:
+        if done["calibration"]:
+            claimed, right = done["calibration"]
+            print(
+                f"{done['run']}: the likeliest cell has p = {claimed:.3f}, and is right {right:.3f}"
+            )
 
 
 def main():
@@ -205,6 +203,8 @@ def main():
         if not options.study.endswith("search"):
             for value in np.unique(users[part]):
                 print_table(results, protocol, f"{part} {value}", users[part] == value)
+    if options.study == "default":
+        print_calibration(results)
 
 
 if __name__ == "__main__":

@@ -95,3 +95,11 @@ def test_of_two_destinations_the_plain_model_predicts_the_middle_and_the_adversa
 def test_settings_that_cannot_train_are_refused(settings, cause):
     with pytest.raises(InputError, match=cause):
         registry.create("adversarial", settings)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_bfloat16_changes_the_losses_by_little(city, preset):
+    rivals, batch = learner_and_batch(city, preset=preset, groups=False)
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = rivals.losses(rivals.modules, batch)
+    torch.testing.assert_close(mixed, rivals.losses(rivals.modules, batch), rtol=0.01, atol=0.01)
