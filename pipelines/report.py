@@ -63,7 +63,7 @@ def report(
     if format_of(output) not in (("html", None), ("htm", None)) or output.is_folder():
         raise InputError(f"--out is {out}. Name a file that ends in .html.")
     shown = Sample([users] if isinstance(users, int | str) else users, sample, seed)
-    given: list[Reportable] = [*questions.listed(cast(Any, inputs))]
+    given = questions.listed(cast(Any, inputs))
     found: dict[type, Any] = {}
     for item in map(_view_or_table, given):
         kind = type(item) if isinstance(item, views.Contest | views.Search) else views.Table

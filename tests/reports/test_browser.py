@@ -169,7 +169,7 @@ def test_ranked_places_are_listed_and_drawn_as_text(browser, tmp_path):
     with opened(browser, path) as page:
         assert page.inner_text("#trips h3") == "User <script>, trip 4"
         assert page.locator("#trips td:nth-child(2)").all_inner_texts() == places["place"]
-        assert page.locator("#trips .scatterlayer .trace").count() == 3
+        assert page.locator("#trips .scatterlayer .trace").count() == 4
         page.locator("#trips .textpoint").last.hover(force=True)
         assert page.text_content("#trips .hovertext") == "1. <b>x</b>"
         assert page.locator(INJECTED).count() == 0

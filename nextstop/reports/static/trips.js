@@ -4,16 +4,17 @@ function drawTrip(section, trip, atlas) {
   const { answers, prefix, end, places, probability, error_km: errors } = trip;
   const percent = probability.map((share) => (share === null ? null : `${(100 * share).toFixed(1)}%`));
   const ranks = indices(places.length), lastFirst = ranks.toReversed();
-  const traces = [{
-    name: "Ranked places", mode: "markers+text", hoverinfo: "text",
-    x: lastFirst.map((at) => answers.x[at]), y: lastFirst.map((at) => answers.y[at]),
-    text: lastFirst.map((at) => String(at + 1)), textfont: { color: INK, size: 11, weight: 600 },
-    hovertext: lastFirst.map((at) => `${at + 1}. ${inert(places[at])}<br>${percent[at] ?? ""}`),
+  // A trace each, so that a likelier place covers the numbers under it as well as the circles.
+  const traces = lastFirst.map((at) => ({
+    name: "Ranked places", legendgroup: "ranked", showlegend: at === 0, mode: "markers+text",
+    x: [answers.x[at]], y: [answers.y[at]],
+    text: [String(at + 1)], textfont: { color: INK, size: 11, weight: 600 },
+    hovertext: [`${at + 1}. ${inert(places[at])}<br>${percent[at] ?? ""}`], hoverinfo: "text",
     marker: {
-      color: "#f8b45a", opacity: 0.9, line: { color: ORANGE, width: 1 },
-      size: lastFirst.map((at) => 17 + 30 * Math.sqrt(Math.max(probability[at], 0))),
+      color: "#f8b45a", line: { color: ORANGE, width: 1 },
+      size: 17 + 30 * Math.sqrt(Math.max(probability[at], 0)),
     },
-  }];
+  }));
   if (prefix) {
     traces.unshift({
       name: "Trip so far", ...prefix, mode: "lines+markers", hoverinfo: "name",
