@@ -20,7 +20,7 @@ log = logging.getLogger("nextstop")
 Needs = Mapping[str, float]
 """One worker's resources."""
 
-ANSWER_SECONDS = 15.0
+ANSWER_SECONDS = 20.0
 """The autoscaler looks at the cluster every five seconds."""
 GROWTH_MINUTES = 30
 MOST_WORKERS = 100_000
@@ -41,13 +41,18 @@ def could_grow_to(count: int, needs: Needs) -> bool:
     if count > MOST_WORKERS or not is_autoscaler_v2(fetch_from_server=True):
         return False
     gcs = internal_kv_get_gcs_client()  # type: ignore[no-untyped-call]
+    asked, deadline = None, time.monotonic() + ANSWER_SECONDS
     try:
-        request_resources(bundles=[dict(needs)] * count)
-        asked = get_cluster_resource_state(gcs).cluster_resource_state_version
-        deadline = time.monotonic() + ANSWER_SECONDS
         while time.monotonic() < deadline:
-            answer = GetClusterStatusReply.FromString(gcs.get_cluster_status()).autoscaling_state
-            if answer.last_seen_cluster_resource_state_version > asked:
+            status = GetClusterStatusReply.FromString(gcs.get_cluster_status())
+            state, answer = status.cluster_resource_state, status.autoscaling_state
+            # A cluster has one standing request, which Ray Data overwrites every 20 s.
+            requests = state.cluster_resource_constraints
+            standing = [each.count for request in requests for each in request.resource_requests]
+            if asked is None or standing != [count]:
+                request_resources(bundles=[dict(needs)] * count)
+                asked = get_cluster_resource_state(gcs).cluster_resource_state_version
+            elif answer.last_seen_cluster_resource_state_version > asked:
                 return not answer.infeasible_cluster_resource_constraints
             time.sleep(0.2)
         log.warning("No autoscaler answered within %.0f s.", ANSWER_SECONDS)

@@ -21,6 +21,8 @@ AWS_VARIABLES = (
 )
 GCS_RETRY_TIME = timedelta(seconds=20)
 """Google's client would try an address that does not answer for 15 minutes."""
+S3_TIMEOUTS = {"connect_timeout": 5, "request_timeout": 20}
+"""Seconds, for each of three attempts. By default a server that stalls for three has failed."""
 
 _OPTIONS = {
     "s3": ("endpoint_override", "scheme", "region"),
@@ -104,6 +106,7 @@ def _s3(address: Address) -> fs.FileSystem:
         scheme=options.get("scheme"),
         region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(address.bucket)),
         allow_delayed_open=True,  # a small object then takes one request, and not three
+        **S3_TIMEOUTS,
         **({"anonymous": True} if address.anonymous else keys),
     )
 

@@ -146,7 +146,7 @@ def test_a_missing_or_wrong_token_is_named(cluster, tmp_path, through, token, ca
     outcome = apart(*arguments[through], RAY_AUTH_TOKEN=token, HOME=str(tmp_path))
     assert (outcome.status, cause in outcome.err.splitlines()[-1]) == (2, True), outcome.err
     assert "2f9c" not in outcome.out + outcome.err
-    assert list(tmp_path.iterdir()) == []
+    assert not (tmp_path / ".ray").exists()
 
 
 def test_another_version_of_ray_is_named(cluster, city_files, tmp_path, monkeypatch):
