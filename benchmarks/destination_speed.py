@@ -52,7 +52,7 @@ def main() -> None:
         "nextstop": lambda: read_trips(bench / "history.csv", OPTIONS),
         "pandas": lambda: pandas_trips(bench / "history.csv"),
     }
-    rates = {name: history.n_trips / seconds(read, 1, False) for name, read in readers.items()}
+    rates = {name: history.n_trips / seconds(read) for name, read in readers.items()}
     print_rates("Reading Geolife", "trips", rates)
 
     model, prefixes = (

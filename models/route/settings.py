@@ -19,7 +19,7 @@ class RouteSettings(Settings):
     km_weight: float = Field(0.04, ge=0)
     """The probability that rank 1 may give up to save 1 km of expected error."""
     training_prefixes: int = Field(24_000, ge=1)
-    """At most this many prefixes are cut from the history to fit the trees."""
+    """At most this many prefixes are cut from the history to fit on."""
     trees: int = Field(80, ge=0)
     leaves: int = Field(31, ge=2, le=1024)
     learning_rate: float = Field(0.1, gt=0, le=1)

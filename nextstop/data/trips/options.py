@@ -37,11 +37,11 @@ TRIP_ROLES: Roles = {
     "destination_lat": _spellings(_ENDS, tuple(ROLES["lat"])),
     "destination_lng": _spellings(_ENDS, tuple(ROLES["lng"])),
     "start": (
-        *_spellings(_STARTS, ("time", "datetime")), "started_at", "departure", "departure_time",
+        *_spellings(_STARTS, ("time", "datetime")), "start", "started_at", "departure", "departure_time",
         "departed_at", *ROLES["time"],
     ),
     "end": (
-        *_spellings(_ENDS, ("time", "datetime")), "ended_at", "finished_at", "arrival",
+        *_spellings(_ENDS, ("time", "datetime")), "end", "ended_at", "finished_at", "arrival",
         "arrival_time", "arrived_at",
     ),
     "rank": ("rank",),

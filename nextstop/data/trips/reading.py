@@ -20,7 +20,14 @@ from nextstop.data.trips.locating import locate
 from nextstop.data.trips.options import DEFAULT_TRIP_OPTIONS, TRIP_ROLES, TripOptions
 from nextstop.data.trips.place_tables import read_stations, with_features
 from nextstop.data.trips.places import Columns, Places
-from nextstop.data.trips.rows import Rows, holds_rides, point_rows, record_rows, ride_rows
+from nextstop.data.trips.rows import (
+    Rows,
+    holds_rides,
+    point_rows,
+    record_rows,
+    ride_rows,
+    trip_column,
+)
 from nextstop.data.trips.trips import DAY_SECONDS, Layout, Points, Trips
 from nextstop.errors import InputError
 
@@ -94,6 +101,11 @@ def _rows(given: Given, options: TripOptions, layout: Layout, whole: bool) -> Ro
     if holds_rides(source):
         return ride_rows(source, layout.context, whole)
     if reading.coordinates == "cells" or (not source.find("place") and is_challenge(source)):
+        if name := trip_column(source):
+            raise InputError(
+                f"{source} is in grid cells, whose trips are always cut at gaps and stays. To do "
+                f"so without its column {name}, use --columns trip=."
+            )
         if layout.context:
             raise InputError(f"{source} is in grid cells, and such data has no --context.")
         return record_rows(read_records(given, reading).observed(), str(source))
@@ -173,7 +185,10 @@ def _group(rows: Rows, order: Int64s, points: Points, layout: Layout, whole: boo
         np.stack([first, last + 1], axis=1).ravel(), 2 * np.arange(len(first))
     )
     offsets = offsets_of(last + 1 - first)
-    points = _without_stays(points[taken], offsets, whole) if not given else points[taken]
+    if not given:
+        points = _without_stays(points[taken], offsets, whole)
+    elif len(taken) < len(points):
+        points = points[taken]
     ids = rows.trip.values.take(rows.trip.codes[order[first]]) if rows.trip else pa.array(first)
     trips = Trips.of(layout, users.values, user[first], ids, offsets, points)
     if rows.trip:

@@ -135,10 +135,10 @@ class Trips:
         began, ended = points.arrival[offsets[:-1]], points.departure[offsets[1:] - 1]
         order = np.lexsort((began, ended, user))
         users, counts = np.unique(user, return_counts=True)
-        rows, offsets = rows_of_groups(offsets, order)
-        return cls(
-            layout, ids.take(users), offsets_of(counts), trip_ids.take(order), offsets, points[rows]
-        )
+        if (np.diff(order) < 0).any():
+            rows, offsets = rows_of_groups(offsets, order)
+            trip_ids, points = trip_ids.take(order), points[rows]
+        return cls(layout, ids.take(users), offsets_of(counts), trip_ids, offsets, points)
 
     @property
     def n_users(self) -> int:

@@ -216,3 +216,8 @@ def test_the_synthetic_metro_has_the_papers_size_and_commuters():
     by_hour = np.bincount(trips.began[weekday(trips.began) < 5] % 86_400 // 3600)
     assert by_hour[8] > 3 * by_hour[13] < by_hour[17]
     assert 180 < (trips.ended - trips.began).min() < (trips.ended - trips.began).max() < 7200
+
+
+def test_trip_numbers_in_a_challenge_table_are_not_silently_ignored():
+    with pytest.raises(InputError, match="--columns trip="):
+        read_trips(table("uid,trip,d,t,x,y", [(1, 7, 0, 10, 1, 1), (1, 7, 0, 11, 3, 1)]))
