@@ -37,8 +37,8 @@ TRIP_ROLES: Roles = {
     "destination_lat": _spellings(_ENDS, tuple(ROLES["lat"])),
     "destination_lng": _spellings(_ENDS, tuple(ROLES["lng"])),
     "start": (
-        *_spellings(_STARTS, ("time", "datetime")), "start", "started_at", "departure", "departure_time",
-        "departed_at", *ROLES["time"],
+        *_spellings(_STARTS, ("time", "datetime")), "start", "started_at", "departure",
+        "departure_time", "departed_at", *ROLES["time"],
     ),
     "end": (
         *_spellings(_ENDS, ("time", "datetime")), "end", "ended_at", "finished_at", "arrival",

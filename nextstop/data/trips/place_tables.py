@@ -40,15 +40,18 @@ def read_stations(given: Given, options: ReadOptions) -> Places:
     return Places(ids, lat[first], lng[first], Columns.none(len(ids)), are_cells=False)
 
 
-def with_features(places: Places, given: Given, options: ReadOptions, cell_meters: float) -> Places:
+def with_features(
+    places: Places, given: Given, options: ReadOptions, cell_meters: float, strict: bool
+) -> Places:
     """`places`, with the features of a table whose rows are summed by place.
 
     A row names a place, a challenge cell `x,y` or a position. It has a `category` and perhaps a
-    count, as the challenge's POI files do, or else one numeric column for each feature.
+    count, as the challenge's POI files do, or else one numeric column for each feature. When
+    `strict`, a table that describes none of the places is an error.
     """
     source = Source(given, options, PLACE_ROLES)
     row, place, keys = _rows_of_places(source, places, cell_meters)
-    if not len(row):
+    if strict and not len(row):
         raise InputError(
             f"{source}: no row is at a place of the trips, such as {shown(places.ids[0].as_py())}."
         )

@@ -74,13 +74,13 @@ def _read(
         )
     rows, named = locate(rows, stations, strict=whole)
     sieve = _sift(rows, options)
+    sieve.log_dropped()
     order = _time_order(rows, sieve.keep)
     points = _points(rows, named, order, layout)
     if options.place_features is not None:
         side = options.place_features, options.for_side_tables(), layout.cell_meters
-        points = replace(points, places=with_features(points.places, *side))
+        points = replace(points, places=with_features(points.places, *side, strict=whole))
     trips = _group(rows, order, points, layout, whole)
-    sieve.log_dropped()
     notes = []
     if repeats := np.count_nonzero(sieve.keep) - len(order):
         notes.append(f"merged {counted(repeats, 'repeated row')}")

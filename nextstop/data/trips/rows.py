@@ -42,7 +42,9 @@ def holds_rides(source: Source) -> bool:
     """Whether each row is a whole ride, from an origin to a destination."""
     has_points = source.find("place") or has_positions(source)
     chosen = any(map(source.chosen, ("origin", "origin_lat")))
-    return chosen or (not has_points and any(map(source.find, ("origin", "origin_lat"))))
+    return chosen or (
+        not has_points and any(map(source.find, ("origin", "origin_lat", "destination")))
+    )
 
 
 def has_positions(source: Source) -> bool:
@@ -88,7 +90,7 @@ def ride_rows(source: Source, context: tuple[str, ...], whole: bool) -> Rows:
     sides = ("origin", "destination") if whole else ("origin",)
     wanted = _common_columns(source, "start", context)
     for side in sides:
-        if source.find("origin"):
+        if source.find("origin") or not source.find("origin_lat"):
             wanted[side] = Ids(source.require(side)[0], optional=True)
         if source.find("origin_lat"):
             wanted[f"{side} position"] = Positions(source, (f"{side}_lat", f"{side}_lng"))

@@ -221,3 +221,22 @@ def test_the_synthetic_metro_has_the_papers_size_and_commuters():
 def test_trip_numbers_in_a_challenge_table_are_not_silently_ignored():
     with pytest.raises(InputError, match="--columns trip="):
         read_trips(table("uid,trip,d,t,x,y", [(1, 7, 0, 10, 1, 1), (1, 7, 0, 11, 3, 1)]))
+
+
+def test_rides_that_lack_their_origin_are_told_so(saved):
+    with pytest.raises(InputError, match="no column for origin"):
+        read_trips(saved(RIDES.replace("origin", "gate")), options(places=STATIONS))
+
+
+def test_features_that_miss_every_place_are_an_error_only_in_the_history():
+    far = options(place_features=table("lat,lng,category", [(*at(90, 90), "shop")]))
+    with pytest.raises(InputError, match="no row is at a place"):
+        read_trips(town(1, 1), far)
+    assert not read_prefixes(town(1, 1), read_trips(town(1, 1)), far).places.features.values.any()
+
+
+def test_a_gtfs_table_of_stops_locates_stations(saved, tmp_path):
+    rows = [f"{name},Stop {name},47.{n},8.5" for n, name in enumerate("ABC", 1)]
+    (tmp_path / "stops.txt").write_text("\n".join(["stop_id,stop_name,stop_lat,stop_lon", *rows]))
+    trips = read_trips(saved(RIDES), options(places=tmp_path / "stops.txt"))
+    assert trips.points.lat[:2].tolist() == [47.1, 47.2]
