@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import shutil
+import site
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -123,15 +124,13 @@ def private_cluster(cpus: int | None = None, dashboard: bool = False) -> Iterato
     """A Ray of this run's own, which contacts and listens on loopback only."""
     with exit_on_sigterm(), loopback_environment() as folder, ExitStack() as stack:
         stack.callback(_shut_down, folder)
-        home = {"HOME": str(Path.home())}
-        with environment({"HOME": str(folder)}):
+        with environment(_stand_in_home(folder)):
             _init_quietly(
                 address="local",
                 num_cpus=cpus,
                 include_dashboard=dashboard,
                 dashboard_host="127.0.0.1",
                 _node_ip_address="127.0.0.1",
-                runtime_env={"env_vars": home},
             )
         yield
 
@@ -173,6 +172,21 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+def _stand_in_home(folder: Path) -> dict[str, str]:
+    """`folder` as HOME, with the user's packages, compiled kernels and cloud logins in reach.
+
+    A runtime environment could give workers the real one, but Ray would then start each through a
+    second interpreter, and leave unused those that it starts in advance.
+    """
+    for logins in (".aws", ".config"):
+        (folder / logins).symlink_to(Path.home() / logins)
+    return {
+        "HOME": str(folder),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
+    }
 
 
 @contextmanager
