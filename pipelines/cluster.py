@@ -18,7 +18,8 @@ import psutil
 import nextstop
 from nextstop.errors import InputError, NextstopError
 from nextstop.pipelines.joining import check_joinable, token_refused
-from nextstop.pipelines.signals import exit_on_sigterm, restoring_sigterm
+from nextstop.pipelines.quiet import init_quietly, without_rays_notices
+from nextstop.pipelines.signals import exit_on_sigterm
 
 log = logging.getLogger("nextstop")
 
@@ -123,9 +124,10 @@ def shipping(*folders: Path) -> dict[str, Any]:
 def private_cluster(cpus: int | None = None, dashboard: bool = False) -> Iterator[None]:
     """A Ray of this run's own, which contacts and listens on loopback only."""
     with exit_on_sigterm(), loopback_environment() as folder, ExitStack() as stack:
+        stack.enter_context(without_rays_notices())
         stack.callback(_shut_down, folder)
         with environment(_stand_in_home(folder)):
-            _init_quietly(
+            init_quietly(
                 address="local",
                 num_cpus=cpus,
                 include_dashboard=dashboard,
@@ -234,39 +236,18 @@ def _existing_cluster(address: str | None) -> Iterator[None]:
         check_joinable(address)
     import ray
 
-    with exit_on_sigterm(), ExitStack() as stack:
+    with exit_on_sigterm(), without_rays_notices(), ExitStack() as stack:
         stack.callback(ray.shutdown)
         try:
             # Ray puts the driver's current folder first on the workers' path, where they would
             # import whatever checkout their node has.
             with tempfile.TemporaryDirectory(prefix="nextstop-") as empty, chdir(empty):
-                _init_quietly(address=address, runtime_env=None if in_job() else shipping())
+                init_quietly(address=address, runtime_env=None if in_job() else shipping())
         except ray.exceptions.AuthenticationError:
             raise token_refused(address or "auto") from None
         except (ConnectionError, RuntimeError) as error:
             raise InputError(f"cannot join the cluster at {address or 'auto'}: {error}") from error
         yield
-
-
-def _init_quietly(**options: Any) -> None:
-    """`ray.init`, with Ray's messages left in its log files."""
-    import ray
-
-    # Ray's core prints at level "error" about every Ray Data actor pool, though nothing is wrong.
-    # And it announces on standard error that it has been told not to.
-    quiet = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
-    with environment(quiet), restoring_sigterm(), _without_standard_error():
-        ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
-
-
-@contextmanager
-def _without_standard_error() -> Iterator[None]:
-    with open(os.dup(2), "wb") as kept, open(os.devnull, "wb") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(kept.fileno(), 2)
 
 
 def _shut_down(folder: Path) -> None:

@@ -22,6 +22,7 @@ class GatedRun:
             [sys.executable, Path(__file__).with_name("gated.py"), *map(str, command)],
             env=os.environ | {"GATES": str(gates)},
             cwd=cwd,
+            stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
         )
@@ -88,9 +89,10 @@ def test_no_row_is_lost_or_doubled_when_an_actor_a_node_and_the_driver_die(
     with gated(cluster, on_cluster, tmp_path / "second") as second:
         kill_worker_node(second)
         second.open("all")
-        _, err = second.driver.communicate(timeout=PATIENCE)
+        printed, err = second.driver.communicate(timeout=PATIENCE)
     assert (second.driver.returncode, "Resuming: 2 of 8" in err) == (0, True), err
     assert len({file.stem for file in second.gates.glob("*.*")}) == 6
+    assert printed.startswith("Wrote "), "Ray's notices must not mix with results"
     assert out.read_bytes() == local_answer
     assert list(out.parent.glob(".*")) == []
 
