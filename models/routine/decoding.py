@@ -1,5 +1,7 @@
 """From probabilities to the answer that is expected to score best on an objective."""
 
+from itertools import repeat
+
 import numpy as np
 
 from nextstop.arrays import Float32s, Float64s, Int64s
@@ -13,10 +15,13 @@ from nextstop.models.routine.geobleu_decoder import FARTHEST_CELLS, best_geobleu
 from nextstop.models.routine.network import Ranker, probabilities, top_columns
 from nextstop.models.routine.settings import RoutineSettings
 
+LONGEST_DECODED_ROWS = 96
+"""A longer day is decoded in pieces, since time and memory grow as the square of its length."""
 MEDIAN_STEPS = 12
 MOST_STAYS_TO_VARY = 0.6
 """A user with more of their records in the same cell as the one before gets a steady answer."""
 CREDIT_KEPT = 0.9
+"""How much of a cell's claim to a turn carries over to the next slot."""
 
 
 def decode_slots(candidates: Candidates, log_odds: Float32s, objective: Objective) -> Int64s:
@@ -48,6 +53,8 @@ def decode_days(
     """The cells of whole days, for `geobleu` or `distance`. Shape (n_asked, 2)."""
     places = candidates.places
     offsets = places.episode.day_offsets
+    pieces = map(np.arange, offsets[:-1], offsets[1:], repeat(LONGEST_DECODED_ROWS))
+    offsets = np.concatenate([*pieces, offsets[-1:]])
     # First guesses are drawn apart from the samples that judge them, which they would flatter.
     n_guesses = settings.starts - 1 if objective == "geobleu" else 0
     drawn = sample_days(candidates, log_odds, day_ranker, settings.samples + n_guesses, rng)

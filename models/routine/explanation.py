@@ -20,7 +20,7 @@ OTHER_FEATURE_SHARE = 0.02
 REASONS = {
     "often there at this time of day": ["time"],
     "often there on this kind of day": ["weekday", "on such a day", "near on such a day"],
-    "there lately": ["recency", "share of last days", "days since last"],
+    "there on the nearest recorded days": ["recency", "share of last days", "days since last"],
     "one of the most visited places": ["frequency", "visits", "share of visits", "share of days"],
     "there when the phone recorded in this pattern": ["rhythm", "gap before", "gap after"],
     "near other likely places": ["around", "district", "from likeliest", "from home"],

@@ -85,11 +85,8 @@ class Routine(Forecaster[RoutineSettings, Town]):
             return seconds
         passes = settings.sweeps + (settings.starts - 1) / 2
         day_length = min(rows / max(len(task.days), 1), task.history.grid.slots_per_day)
-        return (
-            seconds
-            + 2e-3
-            + rows * settings.samples * (5e-8 * settings.candidates + 1.5e-8 * day_length * passes)
-        )
+        per_sampled_row = 5e-8 * settings.candidates + 1.5e-8 * day_length * passes
+        return seconds + 2e-3 + rows * settings.samples * per_sampled_row
 
     def _pool(self, task: Task) -> Town:
         records = task.history.counts[task.users]
@@ -146,7 +143,7 @@ class Routine(Forecaster[RoutineSettings, Town]):
 
     def _answers(self, city: City[Town], user: int, request: Request) -> Iterator[Answer]:
         task, settings = city.task, self.settings
-        timed = task.record_times is not None
+        timed, day_ranker = task.record_times is not None, self.rankers.get(DAY, Ranker({}))
         slots = task.slots(np.array([user]))
         rng = np.random.default_rng(user_seeds(slots.ids, self.seed)[0])
         for episode in asked_episodes(Timeline.of(task, user, slots)):
@@ -154,7 +151,6 @@ class Routine(Forecaster[RoutineSettings, Town]):
             candidates = Candidates.of(episode, others, settings.candidates, timed)
             log_odds = self._slot_ranker(task).log_odds(candidates.lists)
             if timed and request.objective != "accuracy":
-                day_ranker = self.rankers.get(DAY, Ranker({}))
                 cells = decode_days(
                     candidates, log_odds, day_ranker, request.objective, settings, rng
                 )

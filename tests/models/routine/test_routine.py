@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pytest
@@ -157,10 +158,24 @@ def test_a_long_dense_stale_history_on_a_fine_grid_keeps_its_routine(model):
         for slot in range(96)
     ]
     task = forecast_task(records_of([*rows, (2, 1800, 0, 1, 1)], grid), 12)
-    for objective in OBJECTIVES:
-        found = [row for row in rows_of(predict(model, task, objective)) if row[0] == 1]
+    # A model from a city of sparse, irregular people is less sure of this one.
+    for (each, least), objective in product([(fitted(task), 0.98), (model, 0.8)], OBJECTIVES):
+        found = [row for row in rows_of(predict(each, task, objective)) if row[0] == 1]
         assert len(found) == 12 * 96
-        assert np.mean([np.allclose(row[3:], cell(row[2]), atol=30) for row in found]) > 0.9
+        assert np.mean([np.allclose(row[3:], cell(row[2]), atol=30) for row in found]) > least
+
+
+def test_a_masked_day_of_many_short_slots_is_decoded_whole():
+    rows = [
+        (1, day, slot, *([999, 999] if day == 6 else [9, 9] if slot < 150 else [60, 30]))
+        for day in range(7)
+        for slot in range(288)
+    ]
+    task = masked_task(records_of(rows, Grid(slots_per_day=288)))
+    model = fitted(task)
+    for objective in ("geobleu", "distance"):
+        x = predict(model, task, objective).x
+        assert np.mean(np.abs(x - np.where(np.arange(288) < 150, 9, 60)) <= 1) > 0.98
 
 
 @settings(max_examples=40)
