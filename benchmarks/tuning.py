@@ -26,10 +26,11 @@ EVERYONE_MASKED: dict[str, Any] = {"protocol": "masked", "days": 15, "users": 10
 HALF_TRIPS: dict[str, Any] = {"prefix_share": 0.5, "timezone": "Asia/Shanghai"}
 SEARCHES: dict[str, dict[str, Any]] = {
     "similarity": {"trials": 100},
-    "adversarial": {"trials": 12},
-    "mtsa-sc": {"trials": 12},
+    "adversarial": {"trials": 12, "settings": {"epochs": 4, "epoch_examples": 60_000}},
+    "mtsa-sc": {"trials": 8, "settings": {"epochs": 4, "epoch_examples": 4000}},
 }
 SEARCHED = {
+    "adversarial": ["window", "adversarial_weight", "distance_weight"],
     "mtsa-sc": ["window", "spatial_weight", "destination_weight", "recovery_weight"],
 }
 """The part of the built-in space to search, where that is not all of it."""

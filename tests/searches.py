@@ -8,6 +8,12 @@ from nextstop.pipelines.tuning.records import Search
 from nextstop.pipelines.tuning.space import choose_space
 from nextstop.pipelines.tuning.trial import Outcome
 
+SMALL_NETWORK = {"epochs": 4, "width": 16, "epoch_examples": 256}
+
+
+def outcomes(search):
+    return [trial.model_dump(exclude={"seconds"}) for trial in search.trials]
+
 
 def search_of(model, space=None, higher_is_better=True, seed=0, **fixed):
     kind = registry.model_type(model).settings_type

@@ -98,6 +98,9 @@ def tune(
     if search.best:
         _print_leaders(search)
     print(f"\nUse it with --config {posixpath.join(out, 'best.yaml')}")
+    if hold_back and search.defaults and search.best not in (None, search.defaults):
+        before, after = map(search.as_model, (search.defaults, search.ranked[0]))
+        print(f"Check it on the held-back period with: backtest --model {before} --model {after}")
 
 
 def _print_leaders(search: "Search") -> None:

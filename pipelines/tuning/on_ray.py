@@ -1,7 +1,6 @@
 """Trials side by side on Ray Tune, which takes its suggestions and its verdicts from the ledger."""
 
 import logging
-import math
 import signal
 import tempfile
 import time
@@ -26,6 +25,7 @@ from nextstop.pipelines.tuning.validation import Validation
 RETRIES = 1
 """How often a trial starts again after its process or its node dies."""
 SWEEP_SECONDS = 5.0
+DYING_SECONDS = 15.0
 SILENCE = {"RAY_AIR_NEW_OUTPUT": "0", "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1"}
 
 
@@ -42,7 +42,6 @@ def search_on_ray(ledger: Ledger, validation: Validation, at_once: int, gpu: boo
                 scheduler=_Verdicts(ledger),
                 num_samples=-1,
                 max_concurrent_trials=at_once,
-                time_budget_s=None if math.isinf(left := ledger.seconds_left) else max(left, 0.1),
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: str(trial.trial_id),
             ),
@@ -50,6 +49,7 @@ def search_on_ray(ledger: Ledger, validation: Validation, at_once: int, gpu: boo
                 name=Path(scratch).name,
                 storage_path=scratch,
                 verbose=0,
+                stop=_Deadline(ledger),
                 callbacks=[_Endings(ledger), sweeper],
                 failure_config=tune.FailureConfig(max_failures=RETRIES),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
@@ -62,7 +62,7 @@ def search_on_ray(ledger: Ledger, validation: Validation, at_once: int, gpu: boo
                 raise error.__context__ from None
             raise
         finally:
-            sweeper.sweep()
+            sweeper.finish()
     if not ledger.is_over:  # Tune answers Ctrl-C by returning.
         raise KeyboardInterrupt
 
@@ -109,25 +109,54 @@ class _Endings(tune.Callback):
         self._ledger.end(trial.config["number"], Outcome("failed", cause=cause.strip()))
 
 
-class _Sweeper(tune.Callback):
-    """Frees the GPU of a Ray Train job whose trial crashed or ran out of time.
+class _Deadline(tune.Stopper):
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
 
-    Ray would keep it until this whole program ends: its own cleaner needs the dashboard.
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self._ledger.seconds_left <= 0
+
+
+class _Sweeper(tune.Callback):
+    """Ends the Ray Train job of a trial that crashed or was cut short, and frees its GPU.
+
+    Ray would keep that until this whole program ends: its own cleaner needs the dashboard.
     """
 
     def __init__(self) -> None:
         self._earlier = set(_groups_of_actors())
         self._next = 0.0
+        self._actors: dict[str, Any] = {}
+
+    def on_trial_start(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        self._actors[trial.trial_id] = trial.temporary_state.ray_actor
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        self._actors.pop(trial.trial_id, None)
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
         if time.monotonic() > self._next:
             self._next = time.monotonic() + SWEEP_SECONDS
-            self.sweep()
+            self._sweep()
 
-    def sweep(self) -> None:
-        for key, orphaned in _groups_of_actors().items():
-            if orphaned and key not in self._earlier:
-                ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID(key)))
+    def finish(self) -> None:
+        # Tune only asks an actor to exit, and one that drives a job would wait for its end.
+        for actor in self._actors.values():
+            ray.kill(actor)
+        # A job's controller outlives its trial by a moment.
+        deadline = time.monotonic() + DYING_SECONDS
+        while self._sweep() and time.monotonic() < deadline:
+            time.sleep(0.1)
+
+    def _sweep(self) -> bool:
+        """Remove each new group whose maker is dead. Returns whether there were new groups."""
+        groups = {k: dead for k, dead in _groups_of_actors().items() if k not in self._earlier}
+        for key in filter(groups.get, groups):
+            ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID(key)))
+        return bool(groups)
 
 
 def _groups_of_actors() -> dict[bytes, bool]:

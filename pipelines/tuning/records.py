@@ -91,6 +91,13 @@ class Search(Document):
         """`best.yaml`: what `settings=` takes in the other functions."""
         return {"model": self.model, **self.fixed, **(self.best.settings if self.best else {})}
 
+    def as_model(self, trial: Trial) -> str:
+        """A trial as `--model` takes it: `similarity:neighbours=14,components=11`."""
+        searched = {} if trial.number == DEFAULTS else trial.settings
+        values = (self.fixed | searched).items()
+        pairs = ",".join(f"{name}={value}" for name, value in values if value is not None)
+        return f"{self.model}:{pairs}".removesuffix(":")
+
     def loss(self, trial: Trial) -> float:
         """A finished trial's metric, signed so that lower is better."""
         return -trial.scores[self.metric] if self.higher_is_better else trial.scores[self.metric]

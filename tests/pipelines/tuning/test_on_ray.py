@@ -2,29 +2,25 @@
 
 import os
 import signal
-from dataclasses import dataclass
+import threading
+import time
 
 import journeys
 import pytest
 import ray
-from searches import ledger_of, search_of
+from searches import SMALL_NETWORK, ledger_of, outcomes, search_of
 
 import nextstop
 from nextstop.errors import InputError
+from nextstop.pipelines.tuning.ledger import Ledger
 from nextstop.pipelines.tuning.records import Search
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 
-SMALL_NETWORK = {"epochs": 4, "width": 16, "epoch_examples": 256}
 
-
-def outcomes(search):
-    return [trial.model_dump(exclude={"seconds"}) for trial in search.trials]
-
-
-def held_groups():
+def held_groups(*states):
     groups = ray.util.placement_group_table()
-    return {key for key, group in groups.items() if group["state"] != "REMOVED"}
+    return {key for key in groups if groups[key]["state"] in (states or ("CREATED", "PENDING"))}
 
 
 def test_ray_goes_on_from_a_search_in_process_and_gives_the_same_trials(
@@ -42,7 +38,6 @@ def test_ray_goes_on_from_a_search_in_process_and_gives_the_same_trials(
 def test_a_trial_whose_process_dies_is_retried_once_and_the_search_goes_on(tmp_path):
     from nextstop.pipelines.tuning.on_ray import search_on_ray
 
-    @dataclass
     class Treacherous:
         training = ()
 
@@ -80,12 +75,37 @@ def test_a_lagging_ray_train_job_is_pruned_and_frees_its_worker_for_the_next_tri
     assert held_groups() == before
 
 
-def test_a_time_budget_ends_jobs_that_hold_every_cpu_and_leaves_nothing_held(city_files):
-    before = held_groups()
-    endless = {"epochs": 10**6, "patience": 10**6, "validation_days": 0}
-    data = city_files / "data.csv.gz"
-    search = nextstop.tune("adversarial", data, settings=endless, time_budget="12s", workers=2)
-    assert not search.trials
+def test_a_time_budget_ends_a_trial_that_never_would():
+    from nextstop.pipelines.tuning.on_ray import search_on_ray
+
+    class Endless:
+        training = ()
+
+        def score(self, model):
+            threading.Event().wait()
+
+    ledger = Ledger(search_of("similarity"), None, None, deadline=time.monotonic() + 4)
+    search_on_ray(ledger, Endless(), at_once=1, gpu=False)
+    assert ledger.seconds_left <= 0
+    assert not ledger.search.trials
+
+
+def test_jobs_start_though_trials_hold_every_cpu_and_ctrl_c_leaves_nothing_held(city_files):
+    before, over = held_groups(), threading.Event()
+
+    def interrupt():
+        while not over.wait(0.2):
+            if len(held_groups("CREATED") - before) == 4:  # two trials, and a worker for each
+                return os.kill(os.getpid(), signal.SIGINT)
+        return None
+
+    threading.Thread(target=interrupt, daemon=True).start()
+    endless = {"epochs": 10**6, "patience": 10**6}
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            nextstop.tune("adversarial", city_files / "data.csv.gz", settings=endless, workers=2)
+    finally:
+        over.set()
     assert held_groups() == before
 
 

@@ -1,5 +1,7 @@
 """`tune` on data, in this process."""
 
+import json
+import pickle
 import subprocess
 import time
 from datetime import timedelta
@@ -13,13 +15,14 @@ import yaml
 from commands import PROGRAM
 from commands import nextstop as command
 from pyarrow import csv
+from searches import SMALL_NETWORK, outcomes
 
 import nextstop
 from nextstop.errors import InputError, NextstopError
 from nextstop.models import registry
+from nextstop.pipelines import tune as pipeline
+from nextstop.pipelines.tuning.in_process import search_in_process
 from nextstop.pipelines.tuning.records import Search
-
-SMALL_NETWORK = {"epochs": 4, "width": 16, "epoch_examples": 256}
 
 
 @pytest.fixture(scope="module")
@@ -34,10 +37,6 @@ def table(data):
 
 def tune(model, data, out=None, **options):
     return nextstop.tune(model, data, out, workers=0, **options)
-
-
-def outcomes(search):
-    return [trial.model_dump(exclude={"seconds"}) for trial in search.trials]
 
 
 def backtest_means(data, settings, **options):
@@ -90,6 +89,26 @@ def test_no_trial_sees_the_trips_that_backtest_scores_unless_asked():
     assert search.best.scores == pytest.approx(backtest_means(town, search.best_settings, **cut))
 
 
+@pytest.mark.parametrize("model", registry.MODELS)
+def test_every_model_can_be_tuned_on_read_only_data_as_rays_store_gives_it(
+    model, table, monkeypatch
+):
+    def search_read_only(ledger, validation, gpu):
+        buffers = []
+        pickled = pickle.dumps(validation, protocol=5, buffer_callback=buffers.append)
+        shared = pickle.loads(pickled, buffers=[bytes(buffer.raw()) for buffer in buffers])
+        search_in_process(ledger, shared, gpu)
+
+    monkeypatch.setattr(pipeline, "search_in_process", search_read_only)
+    if not (fields := registry.model_type(model).settings_type.model_fields):
+        return
+    quick = {"epochs": 1, "epoch_examples": 256, "training_rows": 2000, "training_prefixes": 300}
+    settings = {name: value for name, value in quick.items() if name in fields}
+    data = table if model in registry.FORECASTERS else journeys.town()
+    search = tune(model, data, trials=2, users=5, settings=settings)
+    assert [(trial.status, trial.cause) for trial in search.trials] == [("finished", None)] * 2
+
+
 def test_a_network_that_diverges_is_one_failed_trial_and_one_that_lags_is_pruned():
     space = {"learning_rate": [1e-7, 1e30]}
     search = tune("gru", journeys.town(), space=space, settings=SMALL_NETWORK)
@@ -121,6 +140,9 @@ def test_the_command_writes_a_best_yaml_that_config_takes(data, tmp_path):
         "neighbours": 2,
         "components": 0,
     }
+    ran = command("backtest", data, *ran.out.partition("with: backtest")[2].split(), "--json")
+    before, after = (model["geobleu"]["value"] for model in json.loads(ran.out)["models"].values())
+    assert before < after == backtest_means(data, best)["geobleu"]
     predicted = tmp_path / "predicted.csv"
     ran = command("predict", data, "--config", out / "best.yaml", "--out", predicted)
     assert ran.status == 0
