@@ -32,7 +32,7 @@ class _Trainer(TorchTrainer):
     unused: tuple[str, ...] = ("DatasetsCallback",)
 
     def _create_default_callbacks(self) -> list[Any]:
-        callbacks = super()._create_default_callbacks()
+        callbacks = super()._create_default_callbacks()  # type: ignore[misc]
         return [callback for callback in callbacks if type(callback).__name__ not in self.unused]
 
 

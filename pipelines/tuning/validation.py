@@ -131,13 +131,13 @@ class HiddenTrips(Validation):
         """The trips that `backtest` would ask about; or with `hold_back`, those before them."""
         exam = hold_out_trips(trips, prefix_share, missing_rate, users, seed, validating=hold_back)
         n_users, n_trips = exam.prefixes.n_users, exam.prefixes.n_trips
-        period = "the last fifth of the trips"
+        period = "the last"
         if hold_back:
-            period += " is held back, and the latest before those"
+            period = "the last fifth of the trips is held back, and the preceding"
         length = f"{prefix_share:.0%} of its points" if prefix_share else "a random length"
         description = (
-            f"Protocol destinations: {period}, {n_trips:,} of {n_users:,} users, are each cut to "
-            f"{length}; {missing_rate:.0%} of points are dropped."
+            f"Protocol destinations: {period} {n_trips:,} trips of {n_users:,} users are each cut "
+            f"to {length}; {missing_rate:.0%} of points are dropped."
         )
         facts: dict[str, Value] = {
             "protocol": "destinations",
