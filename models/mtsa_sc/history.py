@@ -48,7 +48,6 @@ def choose(pool: Pool, prefixes: Trips, earlier: Earlier, settings: NetworkSetti
     votes = Votes.cast(pool, outlines, own, Pairs(np.zeros_like(own.offsets), own.trip[:0]))
     like, weight = votes.likeness, _weight(votes.likeness)
     backwards = like.kind == RETURN
-    trip = own.trip[own.offsets[votes.prefix] + like.trips_since.astype(np.int64)]
 
     keys = votes.prefix.astype(np.int64) << 32 | votes.place
     groups, group = np.unique(keys, return_inverse=True)
@@ -76,7 +75,7 @@ def choose(pool: Pool, prefixes: Trips, earlier: Earlier, settings: NetworkSetti
         filled[prefix, slot] = values
         return filled
 
-    end = np.where(backwards, history.first[trip], history.last[trip])
+    end = np.where(backwards, history.first[votes.trip], history.last[votes.trip])
     points, support = history.points, group_weight[group[vote]]
     lat, lng = (in_place(weight * degrees[end]) / support for degrees in (points.lat, points.lng))
     position = to_space(lat, lng).T.astype(np.float32)
@@ -99,7 +98,7 @@ def choose(pool: Pool, prefixes: Trips, earlier: Earlier, settings: NetworkSetti
         "trips searched": np.log(np.diff(own.offsets)[prefix]) / 2 - 2,
     }
     return Chosen(
-        table(trip[vote], -1),
+        table(votes.trip[vote], -1),
         table(backwards[vote]),
         table(votes.place[vote].astype(np.int64), -1),
         table(lat),
