@@ -38,11 +38,14 @@ class TrialActor(tune.Trainable):
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
         order = Order(**{name: new_config[name] for name in Order.__annotations__})
-        self._started = time.perf_counter()
-        threading.Thread(target=self._run, args=(order,), daemon=True).start()
+        self._thread = threading.Thread(target=self._run, args=(order,), daemon=True)
         return True
 
     def step(self) -> dict[str, Any]:
+        # Not before: Tune does not retry a trial that dies while its actor is being reset.
+        if self._thread.ident is None:
+            self._started = time.perf_counter()
+            self._thread.start()
         if self._awaits_verdict:
             self._verdicts.put(True)
             self._awaits_verdict = False
