@@ -161,13 +161,15 @@ class _Sweeper(tune.Callback):
 
 def _groups_of_actors() -> dict[bytes, bool]:
     """The placement groups that this program's actors made, and whether the maker is dead."""
-    from ray._private.state import state
+    from ray._private.state import actors, state
     from ray.core.generated.gcs_pb2 import PlacementGroupTableData  # type: ignore[attr-defined]
 
-    # Ray's public table leaves out who made a group.
+    # Ray's public table leaves out who made a group. This one's `creator_actor_dead` can stay
+    # false after a kill.
     table = state._connect_and_get_accessor().get_placement_group_table()
     return {
-        group.placement_group_id: group.creator_actor_dead
+        group.placement_group_id: actors(group.creator_actor_id.hex()).get("State", "DEAD")
+        == "DEAD"
         for group in map(PlacementGroupTableData.FromString, table)
         if group.creator_job_id.hex() == ray.get_runtime_context().get_job_id()
         and not ray.ActorID(group.creator_actor_id).is_nil()
