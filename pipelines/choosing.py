@@ -54,7 +54,8 @@ def choose_models(
     """`choose_model` for each choice, by its label. A setting goes to every model that has it."""
     values = dict(settings or {})
     meant_for = values.pop("model", None)
-    chosen, known = {}, set[str]()
+    chosen: dict[str, tuple[Model[Any], bool]] = {}
+    known: set[str] = set()
     for choice in choices or [*filter(None, [meant_for]), *defaults]:
         name = registered_name(choice)
         fields = {}

@@ -16,7 +16,7 @@ LINE_EVERY_SECONDS = 15.0
 
 @contextmanager
 def progress(description: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """A function that counts finished units. A terminal gets a bar, and a log an occasional line."""
+    """A function that counts finished units. A terminal gets a bar, and a log a line at times."""
     console = Console(stderr=True)
     bar = Progress(
         TextColumn("{task.description}", markup=False),

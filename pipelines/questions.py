@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 
@@ -25,7 +25,7 @@ STALE = f"users last seen over {STALE_DAYS} days before the forecast begins"
 
 def listed(data: Given | Sequence[Given]) -> list[Given]:
     """One input or several, as a list."""
-    inputs = list(data) if isinstance(data, list | tuple) else [data]
+    inputs = list(data) if isinstance(data, list | tuple) else [cast(Given, data)]
     if not inputs:
         raise InputError("no input was given.")
     return inputs

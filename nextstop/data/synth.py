@@ -99,7 +99,8 @@ def _plan_town(seed: int, days: int) -> Town:
         return np.exp(-0.5 * ((hour - peak) / width) ** 2)
 
     def awake(rises: float) -> Float64s:
-        return 1 / (1 + np.exp(1.8 * (rises - hour))) / (1 + np.exp(1.0 * (hour - 22.8)))
+        share: Float64s = 1 / (1 + np.exp(1.8 * (rises - hour))) / (1 + np.exp(hour - 22.8))
+        return share
 
     working = 0.026 + 0.225 * awake(5.7) + 0.1 * bump(8, 0.7) + 0.08 * bump(17.2, 1.0)
     off = 0.026 + 0.225 * awake(8.0)

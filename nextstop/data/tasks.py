@@ -66,7 +66,7 @@ class Task:
         history = self.history
         digest = hashlib.sha256(f"{history.grid.model_dump_json()} {self.days}".encode())
         digest.update(str(history.ids.to_pylist()).encode())
-        digest.update(np.ascontiguousarray(self.users))
+        digest.update(self.users.tobytes())
         for rows in filter(None, [history, self.record_times]):
             for name in ("offsets", *rows.row_types):
                 digest.update(getattr(rows, name))

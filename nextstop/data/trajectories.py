@@ -41,7 +41,7 @@ class Slots:
     row_types: ClassVar[dict[str, type[np.generic]]] = {"day": np.int16, "slot": np.int16}
 
     def __post_init__(self) -> None:
-        for name, dtype in {"offsets": np.int64, **self.row_types}.items():
+        for name, dtype in (self.row_types | {"offsets": np.int64}).items():
             object.__setattr__(self, name, read_only(getattr(self, name), dtype))
 
     @property

@@ -39,7 +39,7 @@ def _first_best(values: Float64s, base: Index, free: Indices, size: int) -> tupl
     best, position = -1.0, Index(0)
     for k in range(Index(size)):
         value = values[base + free[k]]
-        position = k if value > best else position
+        position = Index(k) if value > best else position
         best = max(best, value)
     return best, Index(position)
 
