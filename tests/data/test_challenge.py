@@ -1,6 +1,8 @@
 import gzip
 import logging
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -242,3 +244,15 @@ def test_cities_are_named_after_their_files():
     assert city_names(["a/x.csv", "a/y.csv", "b/x.csv"]) == ["a-x", "a-y", "b-x"]
     with pytest.raises(InputError, match="2 inputs would be called a-x"):
         city_names(["a/x.csv", "a/x.parquet"])
+
+
+@pytest.mark.parametrize("bad_row", ["1,1,2", "1,1,2,1,300"])
+def test_a_fault_early_in_a_large_gzip_ends_the_process_cleanly(tmp_path, bad_row):
+    file = tmp_path / "city.csv.gz"
+    rows = f"uid,d,t,x,y\n1,1,1,1,1\n{bad_row}\n".encode() + b"1,1,1,1,1\n" * 6_000_000
+    file.write_bytes(gzip.compress(rows, 1))
+    command = [sys.executable, "-m", "nextstop", "prepare", file, "--out", tmp_path / "out"]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 2
+    assert ended.stderr.startswith(f"nextstop: {file}, line 3: ")
+    assert ended.stderr.count("\n") == 1

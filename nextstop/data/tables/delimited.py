@@ -14,6 +14,7 @@ from pyarrow import csv as arrow_csv
 
 from nextstop.data.limits import MOST_LINE_BYTES
 from nextstop.data.storage import Location
+from nextstop.data.tables.arrow_reader import RaggedRowHandler, read_batches
 from nextstop.data.tables.columns import shown
 from nextstop.data.tables.header import HEAD_LINES, Layout, find_layout, row_above
 from nextstop.data.tables.parts import READ_ERRORS, Part, Wanted, open_stream
@@ -97,26 +98,28 @@ class DelimitedFile(Part):
         if quoted_line_ends:  # a quote left open takes the rows below for its value
             self._refuse_malformed()
 
-    def _parse(self, types: dict[int, pa.DataType], on_ragged_row: Any = None) -> Any:
+    def _parse(
+        self, types: dict[int, pa.DataType], on_ragged_row: RaggedRowHandler | None = None
+    ) -> Generator[pa.RecordBatch]:
         """Batches of the rows after the regular ones. Columns not in `types` stay bytes."""
         kinds = {str(place): types.get(place, pa.binary()) for place in range(len(self.names))}
-        return arrow_csv.open_csv(
-            open_stream(self.location),
+        stream = pa.input_stream(open_stream(self.location), None)
+        return read_batches(
+            pa.transcoding_input_stream(stream, self.encoding, "utf-8"),
             arrow_csv.ReadOptions(
                 use_threads=False,
                 block_size=MOST_LINE_BYTES,
                 skip_rows=self.layout.lines_above,
                 skip_rows_after_names=self._regular_rows,
                 column_names=list(kinds),
-                encoding=self.encoding,
             ),
-            arrow_csv.ParseOptions(
-                delimiter=self.layout.delimiter,
-                newlines_in_values=not types,  # slower, and such rows are irregular anyway
-                ignore_empty_lines=False,
-                invalid_row_handler=on_ragged_row,
-            ),
+            {
+                "delimiter": self.layout.delimiter,
+                "newlines_in_values": not types,  # slower, and such rows are irregular anyway
+                "ignore_empty_lines": False,
+            },
             arrow_csv.ConvertOptions(column_types=kinds, null_values=[]),
+            on_ragged_row,
         )
 
     def _skip_if_blank(self, row: arrow_csv.InvalidRow) -> str:
