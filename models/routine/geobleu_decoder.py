@@ -26,8 +26,10 @@ from nextstop.models.routine.lanes import (
 )
 
 ORDERS = LONGEST_NGRAM[2025]
+EARLIER_ORDERS, EARLIER_WEIGHT = LONGEST_NGRAM[2024], 0.5
+"""The 2024 edition's score, of shorter n-grams, is added with this weight."""
 SCOUTING_BLOCKS = 2
-"""Each first guess gets one sweep against this many blocks. Only the best goes on against all."""
+"""Each guess has its first sweep against this many blocks. Only the best goes on against all."""
 FARTHEST_CELLS = 28
 LEAST_PRECISION = 1e-7
 """These two keep products of closenesses and of precisions normal float32 numbers."""
@@ -77,7 +79,7 @@ def best_geobleu_days(
             for guess in paths:
                 _climb(guess, tried, few, matching, 1)
             path = paths[np.argmax([_climb(guess, tried, close, matching, 0) for guess in paths])]
-        _climb(path, tried, close, matching, sweeps)
+        _climb(path, tried, close, matching, sweeps - (len(paths) > 1))
         best[day] = palette[path]
     return best
 
@@ -177,7 +179,7 @@ def _match(
     """Each sample's score with `place` in `slot`. With `keep`, the new matches are recorded."""
     held, owner, others, before, after, trial = matching
     orders, length = held.shape[1:3]
-    product, zero, one = splat(1), splat(0), splat(1)
+    product, shorter, zero, one = splat(1), splat(1), splat(0), splat(1)
     for n in range(orders):
         matched = load(others, (block, n))
         for j in range(length - n):
@@ -201,7 +203,10 @@ def _match(
                     store(held, (block, n, j), load(trial, (j,)))
                 at = at - one
         product = product * (matched * splat(1 / (length - n)) + splat(LEAST_PRECISION))
-    return _root(product, orders)
+        if n < EARLIER_ORDERS:
+            shorter = product
+    earlier = _root(shorter, min(orders, EARLIER_ORDERS))
+    return _root(product, orders) + splat(EARLIER_WEIGHT) * earlier
 
 
 @kernel

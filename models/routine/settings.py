@@ -24,7 +24,7 @@ class RoutineSettings(Settings):
     """How strongly training pulls the ranker towards the built-in score."""
     samples: int = Field(128, ge=16, le=1024, multiple_of=16)
     """Versions of each day that are drawn for the `geobleu` and `distance` objectives."""
-    starts: int = Field(5, ge=1, le=32)
+    starts: int = Field(8, ge=1, le=32)
     """First guesses from which the `geobleu` decoder searches."""
     sweeps: int = Field(2, ge=1, le=16)
     """The most passes of a decoder over a day."""

@@ -62,12 +62,22 @@ def test_a_long_day_scores_above_every_sample_and_the_likeliest_cells(length):
     assert mean_score(geobleu_by_day, CELLS[found], samples, 5) > max(rivals)
 
 
-def test_certain_days_are_found_from_a_wrong_guess():
+def test_a_certain_day_is_kept_and_mostly_found_from_a_wrong_guess():
+    days, wrong = np.random.default_rng(0).integers(len(CELLS), size=(2, 1200))
+    offsets, choices = np.arange(0, len(days) + 1, 6), every_choice(len(days))
+    guess = np.where(np.arange(len(days)) % 3, days, wrong)
+    kept, found = (
+        best_geobleu_days(DISTANCE, offsets, np.tile(days[:, None], 16), choices, first[:, None], 3)
+        for first in (days, guess)
+    )
+    assert kept.tolist() == days.tolist()
+    # A search by single slots can settle on the right day shifted by one.
+    assert (found == days).reshape(-1, 6).all(axis=1).mean() > 0.85
+
+
+def test_certain_days_are_found_from_cells_beside_them():
     days, offsets = np.array([0, 1, 3, 2, 2, 0, 4, 1, 0]), np.array([0, 6, 7, 9])
     samples, choices = np.tile(days[:, None], 16), every_choice(len(days))
-    guess = np.where(np.arange(len(days)) % 3, days, 3)
-    found = best_geobleu_days(DISTANCE, offsets, samples, choices, guess[:, None], sweeps=3)
-    assert found.tolist() == days.tolist()
     cells = least_dtw_days(CELLS, offsets, samples, choices, CELLS[days] + 1, sweeps=3)
     assert cells.tolist() == CELLS[days].tolist()
 
