@@ -16,7 +16,7 @@ class RouteSettings(Settings):
     """Clusters of votes to rank, besides the points straight ahead."""
     hit_km: float = Field(0.5, ge=0.01, le=50)
     """How near an answer must be to count. It does not apply to named places."""
-    km_weight: float = Field(0.04, ge=0)
+    km_weight: float = Field(0.015, ge=0)
     """The probability that rank 1 may give up to save 1 km of expected error."""
     training_prefixes: int = Field(24_000, ge=1)
     """At most this many prefixes are cut from the history to fit on."""
