@@ -1,8 +1,9 @@
 PYTHON ?= python3
+MODE ?= quick
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: env demo test lint format
+.PHONY: env demo test bench lint format
 
 env: $(READY)
 
@@ -16,6 +17,11 @@ demo: env
 
 test: env
 	$(BIN)/pytest
+
+bench: env
+	$(BIN)/python -m benchmarks $(MODE) \
+		$(if $(HUMOB),--humob "$(HUMOB)") $(if $(YJMOB),--yjmob "$(YJMOB)") \
+		$(if $(GEOLIFE),--geolife "$(GEOLIFE)") $(if $(SCORER),--scorer "$(SCORER)")
 
 lint: env
 	$(BIN)/ruff check .
