@@ -5,9 +5,8 @@ from pkgutil import resolve_name
 from typing import Any
 
 from nextstop.data.storage import Location, PathLike
-from nextstop.errors import InputError
+from nextstop.errors import InputError, unknown_name
 from nextstop.models.base import MODEL_FILE, Model, SavedModel, stored_name
-from nextstop.models.settings import unknown_name
 
 FORECASTERS = {
     "routine": "routine:Routine",

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from nextstop.errors import InputError
+from nextstop.errors import InputError, unknown_name
 
 
 @dataclass(frozen=True)
@@ -48,10 +47,3 @@ class Settings(BaseModel):
             fault = error.errors()[0]
             where = f"setting {fault['loc'][0]}={fault['input']}" if fault["loc"] else "settings"
             raise InputError(f"{where}: {fault['msg'].removeprefix('Value error, ')}.") from error
-
-
-def unknown_name(kind: str, name: str, known: Sequence[str]) -> str:
-    """A message for a name that is not among `known`, with the nearest one that is."""
-    nearest = get_close_matches(name, known, n=1)
-    hint = f" Did you mean {nearest[0]}?" if nearest else ""
-    return f"unknown {kind} {name!r}.{hint} Known: {', '.join(known) or 'none'}."

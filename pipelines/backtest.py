@@ -11,14 +11,14 @@ from nextstop.actors.forecasting import ScoreJob
 from nextstop.data.options import ReadOptions
 from nextstop.data.reading import read_records
 from nextstop.data.tables import Given
+from nextstop.data.tables.columns import counted
 from nextstop.data.tasks import Protocol, Task, hold_out
 from nextstop.data.trajectories import Trajectories
 from nextstop.data.trips.options import TripKeywords, TripOptions
-from nextstop.errors import InputError
+from nextstop.errors import InputError, unknown_name
 from nextstop.metrics.scores import Edition, Scores, check_edition, day_offsets, titles
 from nextstop.models import registry
 from nextstop.models.forecaster import Forecaster, Objective, Request
-from nextstop.models.settings import unknown_name
 from nextstop.pipelines import questions
 from nextstop.pipelines.choosing import ModelChoice, choose_models
 from nextstop.pipelines.cluster import Compute
@@ -119,8 +119,8 @@ def backtest(
         "edition": edition,
     }
     description = (
-        f"Protocol {protocol}: the last {hidden} days of {n_users:,} users are hidden; "
-        f"{PROTOCOLS[protocol]}. {edition} edition of the metrics."
+        f"Protocol {protocol} hides the last {counted(hidden, 'day')} of "
+        f"{counted(n_users, 'user')}; {PROTOCOLS[protocol]}. {edition} edition of the metrics."
     )
     if any(model.has_objectives for model in contenders.values()):
         facts["objective"] = request.objective

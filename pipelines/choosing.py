@@ -4,10 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from nextstop.data.storage import Location, PathLike
-from nextstop.errors import InputError
+from nextstop.errors import InputError, unknown_name
 from nextstop.models import registry
 from nextstop.models.base import Model
-from nextstop.models.settings import unknown_name
 
 ModelChoice = PathLike | Model[Any]
 """A name, a name with settings (`similarity:preset=paper`), a saved folder or a fitted model."""

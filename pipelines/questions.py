@@ -12,9 +12,8 @@ from nextstop.data.reading import read_records
 from nextstop.data.tables import Given, is_path
 from nextstop.data.tasks import Task, forecast_task, masked_task
 from nextstop.data.terms import day_of
-from nextstop.errors import InputError
+from nextstop.errors import InputError, unknown_name
 from nextstop.models.forecaster import Forecaster, Objective, Request
-from nextstop.models.settings import unknown_name
 from nextstop.pipelines.shards import split
 
 DEFAULT_FORECASTER = "routine"

@@ -10,8 +10,7 @@ from nextstop.data.synth import count_masked, synthesize_parts
 from nextstop.data.terms import forecast_table
 from nextstop.data.trips.metro import PAPER_USERS, synthesize_transit
 from nextstop.data.writing import write_tables
-from nextstop.errors import InputError
-from nextstop.models.settings import unknown_name
+from nextstop.errors import InputError, unknown_name
 from nextstop.pipelines.progress import progress
 
 

@@ -11,10 +11,9 @@ from nextstop.data.tables import Given
 from nextstop.data.tasks import training_task
 from nextstop.data.trips.options import TripKeywords, TripOptions
 from nextstop.data.trips.reading import read_trips
-from nextstop.errors import InputError
+from nextstop.errors import InputError, unknown_name
 from nextstop.models import registry
 from nextstop.models.base import MODEL_FILE, Model
-from nextstop.models.settings import unknown_name
 from nextstop.pipelines import questions
 from nextstop.pipelines.choosing import choose_model, registered_name
 from nextstop.pipelines.cluster import Compute, connect, placeable_workers

@@ -14,12 +14,11 @@ from nextstop.data.tables import Given
 from nextstop.data.tasks import Protocol
 from nextstop.data.trips.options import TripKeywords, TripOptions
 from nextstop.data.writing import check_writable
-from nextstop.errors import InputError, NextstopError
+from nextstop.errors import InputError, NextstopError, unknown_name
 from nextstop.metrics.destinations import TITLES
 from nextstop.metrics.scores import Edition, check_edition
 from nextstop.models import registry
 from nextstop.models.base import Model
-from nextstop.models.settings import unknown_name
 from nextstop.pipelines import questions
 from nextstop.pipelines.backtest import as_forecaster
 from nextstop.pipelines.choosing import assignments, choose_model, registered_name

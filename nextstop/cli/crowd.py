@@ -50,5 +50,4 @@ def crowd(
         gpu=gpu,
         **reading,
     )
-    print(f"Wrote {written.rows:,} rows for {written.users:,} users to {written.path}")
-    printing.print_notes(written.notes)
+    printing.print_written(written)

@@ -46,5 +46,4 @@ def destinations(
         gpu=gpu,
         **reading,
     ):
-        print(f"Wrote {written.rows:,} rows for {written.users:,} users to {written.path}")
-        printing.print_notes(written.notes)
+        printing.print_written(written)

@@ -52,8 +52,7 @@ def predict(
         gpu=gpu,
         **reading,
     ):
-        print(f"Wrote {written.rows:,} rows for {written.users:,} users to {written.path}")
-        printing.print_notes(written.notes)
+        printing.print_written(written)
 
 
 def explain(

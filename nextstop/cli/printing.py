@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from nextstop.metrics.intervals import Estimate
     from nextstop.pipelines.comparison import Comparison
+    from nextstop.pipelines.outputs import Written
 
 
 def print_json(value: Any) -> None:
@@ -40,6 +41,14 @@ def print_table(table: "pa.Table", title: str = "") -> None:
 def print_notes(notes: Mapping[str, Any], indent: str = "  ") -> None:
     for note, value in notes.items():
         print(f"{indent}{note}: {shown(value)}")
+
+
+def print_written(written: "Written") -> None:
+    from nextstop.data.tables.columns import counted
+
+    rows, users = counted(written.rows, "row"), counted(written.users, "user")
+    print(f"Wrote {rows} for {users} to {written.path}")
+    print_notes(written.notes)
 
 
 def print_comparison(comparison: "Comparison") -> None:

@@ -10,7 +10,7 @@ from zoneinfo import available_timezones
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from nextstop.data.grid import Grid
-from nextstop.errors import InputError
+from nextstop.errors import InputError, unknown_name
 
 MINUTES_PER_DAY = 24 * 60
 
@@ -52,6 +52,8 @@ class ReadOptions(BaseModel):
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
         """The options that `given` asks for. Values may be text, and None means the default."""
+        for name in given.keys() - cls.model_fields.keys():
+            raise InputError(unknown_name("reading option", name, list(cls.model_fields)))
         try:
             return cls.model_validate({k: v for k, v in given.items() if v is not None})
         except ValidationError as error:

@@ -134,6 +134,8 @@ def hold_out(
     `MOST_HIDDEN_USERS`, and under `masked` no more than half.
     """
     known = _observed_days(observed)
+    if len(known) == 1:
+        raise InputError("the data has places on one day only, so there is no later day to hide.")
     if not 1 <= days < len(known):
         raise InputError(
             f"cannot hide {days} days: the data has places on {len(known)} days. "

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from nextstop.errors import InputError
-from nextstop.models.settings import Settings, Span, unknown_name
+from nextstop.errors import InputError, unknown_name
+from nextstop.models.settings import Settings, Span
 
 Value = bool | int | float | str | None
 Space = dict[str, Span | list[Value]]

@@ -59,7 +59,7 @@ def test_a_forecast_from_an_earlier_day_hides_later_records(city):
         (masked_task, [(1, 0, 0, 999, 999)], "no history"),
         (lambda records: forecast_task(records, 10**6), [(1, 0, 0, 1, 1)], "outside 1..366"),
         (lambda records: forecast_task(records, 1, 0), [(1, 0, 0, 1, 1)], "after its first day"),
-        (lambda records: hold_out(records, 1, "masked"), [(1, 0, 0, 1, 1)], "cannot hide 1 day"),
+        (lambda records: hold_out(records, 1, "masked"), [(1, 0, 0, 1, 1)], "one day only"),
     ],
 )
 def test_impossible_questions_are_refused(make, rows, message):

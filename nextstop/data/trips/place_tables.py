@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import compute as pc
 
 from nextstop.arrays import Float64s, Int64s
 from nextstop.data.options import ReadOptions
@@ -58,10 +59,13 @@ def with_features(
     if category := source.find("category"):
         count = source.find("count")
         kinds, *counts = source.read(Ids(category), *([Floats(count)] if count else []))
-        names = [f"{category}_{kind}" for kind in kinds.values.to_pylist()]
+        # A saved model finds its features by name, however the next file spells the same text.
+        coded = pc.utf8_normalize(kinds.values.cast(pa.string()), "NFKC").dictionary_encode()
+        names = [f"category_{kind}" for kind in coded.dictionary.to_pylist()]
         _refuse_many(source, names)
+        kind = coded.indices.to_numpy()[kinds.codes[row]]
         values = np.zeros((len(places), len(names)), np.float32)
-        np.add.at(values, (place, kinds.codes[row]), np.nan_to_num(counts[0][row]) if count else 1)
+        np.add.at(values, (place, kind), np.nan_to_num(counts[0][row]) if count else 1)
     else:
         names, columns = _numeric_columns(source, keys)
         values = np.full((len(places), len(names)), np.nan, np.float32)

@@ -196,6 +196,14 @@ def test_challenge_records_yield_trips_between_cells_with_their_points_of_intere
     assert trips.places.features.values[trips.points.place[:3]].tolist() == [[4, 0], [0, 0], [2, 1]]
 
 
+def test_a_category_is_one_feature_however_its_accents_and_header_are_stored():
+    records = table("uid,d,t,x,y", [(1, 0, 10, 1, 1), (1, 0, 11, 5, 1)])
+    poi = table("x,y,Category", [(5, 1, "caf\u00e9"), (5, 1, "cafe\u0301"), (1, 1, "caf\u00e9")])
+    trips = read_trips(records, options(place_features=poi))
+    assert trips.places.features.names == ("category_caf\u00e9",)
+    assert trips.places.features.values[trips.points.place].tolist() == [[1], [2]]
+
+
 def test_features_are_found_by_name_or_summed_around_a_station(saved):
     def features(rows):
         return read_trips(
