@@ -253,7 +253,12 @@ def _existing_cluster(address: str | None) -> Iterator[None]:
 def _shut_down(folder: Path) -> None:
     """Stop Ray, and wait for every process of it: workers and agents outlive `ray.shutdown`."""
     import ray
+    from ray._private.worker import _global_node as node
 
+    if node is not None:
+        # Nothing is left to save, and asking nicely takes over a second.
+        kill = node.kill_all_processes
+        vars(node)["kill_all_processes"] = lambda **how: kill(**how | {"allow_graceful": False})
     started = []
     for process in psutil.Process().children():
         with suppress(psutil.Error):
