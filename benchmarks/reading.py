@@ -28,6 +28,7 @@ from nextstop.data.writing import write_tables
 
 KEYS = ["uid", "d", "t"]
 ZONE, UTM = "Europe/Zurich", "EPSG:32632"
+BEIJING = "Asia/Shanghai", "EPSG:32650"
 POINTS_PER_SLOT = 4
 GZIP_LEVEL = 3
 """The level of zlib whose files are nearest to ours in size."""
@@ -51,21 +52,26 @@ def challenge_with_polars(path: Path) -> pl.DataFrame:
 
 
 def geolife_with_pandas(folder: Path) -> pd.DataFrame:
-    """Read as trackintel does, with a read_csv for each file. It stops short of gridding."""
-    names = ["lat", "lng", "date", "time"]
+    """Read as trackintel does, with a read_csv for each file."""
+    names = ["latitude", "longitude", "date", "time"]
     points = pd.concat(
-        pd.read_csv(path, skiprows=6, header=None, usecols=[0, 1, 5, 6], names=names)
+        pd.read_csv(path, skiprows=6, header=None, usecols=[0, 1, 5, 6], names=names).assign(
+            user_id=path.parent.parent.name
+        )
         for path in sorted(folder.rglob("*.plt"))
-    )
+    ).reset_index(drop=True)
     return points.assign(time=pd.to_datetime(points.date + " " + points.time, utc=True))
 
 
 def gps_with_pandas(path: Path) -> pd.DataFrame:
     """Read as trackintel does, with read_csv and to_datetime, then grid with a group-by."""
     points = pd.read_csv(path)
-    points["time"] = pd.to_datetime(points.tracked_at, utc=True).dt.tz_convert(ZONE)
-    points = points.sort_values(["user_id", "time"])
-    to_meters = pyproj.Transformer.from_crs("EPSG:4326", UTM, always_xy=True)
+    return gridded(points.assign(time=pd.to_datetime(points.tracked_at, utc=True)), ZONE, UTM)
+
+
+def gridded(points: pd.DataFrame, zone: str, crs: str) -> pd.DataFrame:
+    points = points.assign(time=points.time.dt.tz_convert(zone)).sort_values(["user_id", "time"])
+    to_meters = pyproj.Transformer.from_crs("EPSG:4326", crs, always_xy=True)
     east, north = to_meters.transform(points.longitude.to_numpy(), points.latitude.to_numpy())
     local = points.time.dt.tz_localize(None)
     points = points.assign(x=east // 500, y=north // 500, slot=local.dt.floor("30min"))
@@ -155,12 +161,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         run(arguments.users, Path(folder))
     if geolife := arguments.geolife:
-        options = ReadOptions(timezone="Asia/Shanghai")
+        options = ReadOptions(timezone=BEIJING[0])
         compare(
             "Read Geolife (real)",
             len(geolife_with_pandas(geolife)),
             {
                 "nextstop, gridded": lambda: read_records(geolife, options),
+                "pandas, gridded": lambda: gridded(geolife_with_pandas(geolife), *BEIJING),
                 "pandas, not gridded": lambda: geolife_with_pandas(geolife),
             },
         )
