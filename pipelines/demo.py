@@ -1,5 +1,9 @@
 """`demo`: a synthetic city, predicted on an embedded Ray and scored."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from nextstop.data.storage import Location, PathLike
 from nextstop.metrics.scores import titles
 from nextstop.pipelines.cluster import Compute, connect, placeable_workers
@@ -8,6 +12,8 @@ from nextstop.pipelines.evaluate import evaluate_forecast
 from nextstop.pipelines.predict import predict
 from nextstop.pipelines.questions import DEFAULT_FORECASTER
 from nextstop.pipelines.synth import synth
+
+log = logging.getLogger("nextstop")
 
 USERS, MASKED_USERS = 300, 60
 MODELS = (DEFAULT_FORECASTER, "similarity")
@@ -18,11 +24,14 @@ def demo(out: PathLike = "nextstop-demo") -> Comparison:
     """Write a city and each model's predictions to the folder `out`, and compare them."""
     data, truth = synth(out, users=USERS, masked_users=MASKED_USERS)
     files = {name: str(Location.of(out) / f"{name}.csv.gz") for name in MODELS + BASELINES}
+    scores = {}
     with connect(Compute()):
         actors = min(placeable_workers(Compute()), 2)
         for name, file in files.items():
-            predict(data, file, model=name, workers=actors if name in MODELS else 0)
-    scores = {name: evaluate_forecast(file, truth).scores for name, file in files.items()}
+            log.info("Predicting with %s.", name)
+            with _warnings_only():
+                predict(data, file, model=name, workers=actors if name in MODELS else 0)
+                scores[name] = evaluate_forecast(file, truth).scores
     names = titles(2025)
     return Comparison(
         f"Synthetic city of {USERS} users: the last 15 days of {MASKED_USERS} are masked. "
@@ -31,3 +40,14 @@ def demo(out: PathLike = "nextstop-demo") -> Comparison:
         names,
         {model: {name: found.by_user(name) for name in names} for model, found in scores.items()},
     )
+
+
+@contextmanager
+def _warnings_only() -> Iterator[None]:
+    """Each step would say again what the same files hold."""
+    level = log.level
+    log.setLevel(max(log.getEffectiveLevel(), logging.WARNING))
+    try:
+        yield
+    finally:
+        log.setLevel(level)

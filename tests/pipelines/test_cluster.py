@@ -61,12 +61,21 @@ def watched(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_a_local_run_touches_only_loopback_and_leaves_nothing(city_files, tmp_path, watched):
+@pytest.mark.parametrize(
+    "words",
+    [
+        "predict --model user-mode --workers 1",
+        "train adversarial --set epochs=1 --set epoch_examples=256 --workers 1",
+        "tune bigram --trials 1 --workers 1",
+    ],
+    ids=["predict", "train", "tune"],
+)
+def test_a_local_run_touches_only_loopback_and_leaves_nothing(city_files, tmp_path, watched, words):
     env, survivors = watched
     trace, out = tmp_path / "trace", tmp_path / "out.csv"
     strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-o", trace]
     strace += ["-e", "trace=bind,connect,sendto,sendmsg,sendmmsg"]
-    command = ["predict", city_files / "data.csv.gz", "--model", "user-mode", "--workers", "1"]
+    command = [*words.split(), city_files / "data.csv.gz"]
     subprocess.run([*strace, *PROGRAM, *command, "--out", out], env=env, check=True, timeout=300)
 
     calls = [line for line in trace.read_text().splitlines() if ADDRESS.search(line)]
