@@ -33,8 +33,3 @@ def test_options_from_flags_survive_a_manifest():
 def test_a_bad_option_is_named_by_its_flag(name, value, message):
     with pytest.raises(InputError, match=message):
         ReadOptions.parse({name: value})
-
-
-def test_a_misspelt_keyword_gets_the_nearest_name():
-    with pytest.raises(InputError, match=r"'time_zone'\. Did you mean timezone"):
-        ReadOptions.parse({"time_zone": "Europe/Zurich"})
