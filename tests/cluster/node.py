@@ -7,6 +7,7 @@ from contextlib import suppress
 import psutil
 from ray._private.node import Node
 from ray._private.parameter import RayParams
+from ray._private.utils import write_ray_address
 
 options = json.loads(sys.argv[1])
 common = {
@@ -21,6 +22,8 @@ common = {
 }
 try:
     node = Node(RayParams(**common, **options), head="gcs_address" not in options)
+    # As `ray start` does. Without it, a job is sent to any Ray that runs on this machine.
+    write_ray_address(node.gcs_address)
     print(node.gcs_address, flush=True)
     sys.stdin.read()
 finally:
