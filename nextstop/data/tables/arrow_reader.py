@@ -23,7 +23,7 @@ class _Loan:
 
     closed = False
 
-    def __init__(self, stream: Any, on_ragged_row: RaggedRowHandler | None) -> None:
+    def __init__(self, stream: Any, on_ragged_row: Any) -> None:
         self.stream, self.on_ragged_row = stream, on_ragged_row
 
     def read(self, size: int) -> Any:
@@ -34,8 +34,8 @@ class _Loan:
     def close(self) -> None:
         self.stream = None
 
-    def __call__(self, row: csv.InvalidRow) -> str:
-        return self.on_ragged_row(row) if self.on_ragged_row else "error"
+    def __call__(self, row: csv.InvalidRow) -> Any:
+        return self.on_ragged_row(row)
 
 
 def read_batches(
