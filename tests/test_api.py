@@ -111,6 +111,6 @@ def test_every_command_is_a_documented_and_typed_function():
 
 
 def test_a_mistake_is_an_input_error_and_a_value_error(files):
-    with pytest.raises(nextstop.InputError, match="Did you mean timezone") as caught:
+    with pytest.raises(nextstop.InputError, match=r"time_zone.*mean timezone") as caught:
         nextstop.predict(files / "gps.parquet", days=1, time_zone="Europe/Zurich")
     assert isinstance(caught.value, ValueError)

@@ -2,13 +2,13 @@ import gzip
 import logging
 import random
 import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from commands import PROGRAM
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -251,7 +251,7 @@ def test_a_fault_early_in_a_large_gzip_ends_the_process_cleanly(tmp_path, bad_ro
     file = tmp_path / "city.csv.gz"
     rows = f"uid,d,t,x,y\n1,1,1,1,1\n{bad_row}\n".encode() + b"1,1,1,1,1\n" * 6_000_000
     file.write_bytes(gzip.compress(rows, 1))
-    command = [sys.executable, "-m", "nextstop", "prepare", file, "--out", tmp_path / "out"]
+    command = [*PROGRAM, "prepare", file, "--out", tmp_path / "out"]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert ended.returncode == 2
     assert ended.stderr.startswith(f"nextstop: {file}, line 3: ")

@@ -75,9 +75,11 @@ def test_a_certain_day_is_kept_and_mostly_found_from_a_wrong_guess():
     assert (found == days).reshape(-1, 6).all(axis=1).mean() > 0.85
 
 
-def test_certain_days_are_found_from_cells_beside_them():
+def test_certain_days_of_unlike_lengths_are_kept_or_found_from_cells_beside_them():
     days, offsets = np.array([0, 1, 3, 2, 2, 0, 4, 1, 0]), np.array([0, 6, 7, 9])
     samples, choices = np.tile(days[:, None], 16), every_choice(len(days))
+    kept = best_geobleu_days(DISTANCE, offsets, samples, choices, days[:, None], sweeps=3)
+    assert kept.tolist() == days.tolist()
     cells = least_dtw_days(CELLS, offsets, samples, choices, CELLS[days] + 1, sweeps=3)
     assert cells.tolist() == CELLS[days].tolist()
 
