@@ -174,7 +174,7 @@ def _walk(
         np.random.seed(seeds[user])
         counts.first[:slots] = 0
         past, stop = history.offsets[user], history.offsets[user + 1]
-        mode = previous = NONE
+        mode = previous = int(np.int64(NONE))  # a literal would have the callees compiled twice
         for row in range(past, stop):
             context = _context(rule, history.time[row] % slots, previous)
             previous = history.place[row]
