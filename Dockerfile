@@ -1,7 +1,11 @@
 # docker build -t nextstop .                          for CPUs
 # docker build -t nextstop --build-arg DEVICE=gpu .   for NVIDIA GPUs
 ARG DEVICE=cpu
-FROM rayproject/ray:2.61.0-py311-${DEVICE}
+FROM rayproject/ray:2.61.0-py314-cpu AS cpu
+# PyPI's torch is built for CUDA 13, and Ray's -gpu tag is CUDA 12.1.
+FROM rayproject/ray:2.61.0-py314-cu130 AS gpu
+
+FROM ${DEVICE}
 ARG DEVICE
 
 # The image's own account, `ray`, by number so that Kubernetes can tell that it is not root.

@@ -1,16 +1,23 @@
-PYTHON ?= python3
 MODE ?= quick
 BIN := .venv/bin
 READY := .venv/.installed
+OWN_UV := .uv/bin/uv
+UV := $(or $(shell command -v uv),$(OWN_UV))
 
 .PHONY: env demo test bench lint format
 
 env: $(READY)
 
-$(READY): pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+# uv finds the interpreter that .python-version names, and downloads it if it is missing.
+$(READY): .python-version pyproject.toml constraints.txt | $(filter $(OWN_UV),$(UV))
+	$(UV) venv --quiet --clear --seed .venv
+	$(UV) pip install --quiet --compile-bytecode --python .venv -c constraints.txt -e '.[dev]'
 	touch $@
+
+# From another folder: in this one, pyenv's python3 would insist on having 3.14 already.
+$(OWN_UV):
+	cd / && python3 -m venv "$(CURDIR)/.uv"
+	.uv/bin/pip install --quiet --disable-pip-version-check uv
 
 demo: env
 	$(BIN)/nextstop demo

@@ -70,7 +70,9 @@ setup_commands:
   - >-
     sudo apt-get update -qq &&
     sudo apt-get install -y -qq -o DPkg::Lock::Timeout=600 python3-venv libgomp1
-  - test -e ~/venv/bin/pip || python3 -m venv ~/venv
+  # Ubuntu 24.04 has Python 3.12, so uv downloads 3.14.
+  - test -e ~/uv/bin/uv || { python3 -m venv ~/uv && ~/uv/bin/pip install uv; }
+  - test -e ~/venv/bin/pip || ~/uv/bin/uv venv --seed --python 3.14 ~/venv
   - grep -qs venv/bin/activate ~/.bashrc || echo '. ~/venv/bin/activate' >> ~/.bashrc
   # A node without a GPU does without the gigabytes of CUDA libraries in PyPI's torch.
   - >-

@@ -2,11 +2,16 @@
 
 import re
 import subprocess
+import sys
+import tomllib
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 import ray
 import yaml
+from packaging.requirements import Requirement
+from packaging.version import Version
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.scripts.scripts import start
 
@@ -49,7 +54,33 @@ def test_nodes_and_the_image_get_the_same_whole_package(config):
 def test_the_image_has_the_projects_ray_and_is_not_root():
     dockerfile = (ROOT / "Dockerfile").read_text()
     pinned = re.search(r"^ray==(.+)", (ROOT / "constraints.txt").read_text(), re.MULTILINE)[1]
-    assert f"FROM rayproject/ray:{pinned}-" in dockerfile
+    assert re.findall(r"^FROM rayproject/ray:(.+?)-", dockerfile, re.MULTILINE) == [pinned] * 2
     assert f'rayVersion: "{pinned}"' in (ROOT / "docs" / "clusters.md").read_text()
     assert pinned == ray.__version__
     assert re.findall(r"^USER (.+)", dockerfile, re.MULTILINE) == ["1000"]
+
+
+def test_everything_names_the_python_that_the_tests_run_on(config):
+    version = "{}.{}".format(*sys.version_info)
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert (ROOT / ".python-version").read_text() == f"{version}\n"
+    assert project["requires-python"] == f"=={version}.*"
+    assert (ROOT / "Dockerfile").read_text().count(f"-py{version.replace('.', '')}-") == 2
+    assert any(f"--python {version} " in command for command in config["head_setup_commands"])
+
+
+def test_the_gpu_image_has_the_cuda_that_torch_asks_for():
+    toolkits = [need for need in metadata.requires("torch") if need.startswith("cuda-toolkit")]
+    if not toolkits:
+        pytest.skip("this torch is a build for CPUs")
+    major = re.search(r"==\s*(\d+)", toolkits[0])[1]
+    assert re.search(rf"-cu{major}\d AS gpu", (ROOT / "Dockerfile").read_text())
+
+
+def test_declared_ranges_admit_only_patches_of_the_releases_under_test():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    pins = dict(re.findall(r"^(.+)==(.+)", (ROOT / "constraints.txt").read_text(), re.MULTILINE))
+    for need in map(Requirement, project["dependencies"]):
+        tested = Version(pins[need.name])
+        assert [clause.version for clause in need.specifier] == [str(tested)]
+        assert f"{tested.major}.{tested.minor + 1}" not in need.specifier or need.name == "tzdata"
