@@ -12,7 +12,7 @@ from nextstop.errors import NextstopError
 
 
 class ShardActor:
-    def __init__(self, shared: list["ray.ObjectRef[Any]"]) -> None:
+    def __init__(self, shared: list[ray.ObjectRef[Any]]) -> None:
         # Arrays come out of the object store as read-only views: one copy serves a whole node.
         self.job: Callable[[Int64s], object]
         self.job, self.shards = ray.get(shared[0])

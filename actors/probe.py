@@ -25,7 +25,7 @@ def fingerprint(place: Location) -> str | None:
             with file.open() as stream:
                 for start in (0, max(stream.size() - SAMPLE_BYTES, 0)):
                     digest.update(stream.read_at(SAMPLE_BYTES, start))
-    except (NextstopError, OSError):
+    except NextstopError, OSError:
         return None
     return digest.hexdigest()
 

@@ -19,7 +19,7 @@ from nextstop.models.training import Course, DivergedError, Observer, run_course
 
 @dataclass(frozen=True)
 class TrainJob:
-    shares: "list[ray.ObjectRef[Course]]"
+    shares: list[ray.ObjectRef[Course]]
     """One for each rank. A worker fetches only its own."""
     folder: Location | None
     news: Queue | None

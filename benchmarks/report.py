@@ -35,7 +35,7 @@ def time_crowd(folder: Path, days: int) -> None:
     data, _ = nextstop.synth(folder, users=CROWD_USERS, masked_users=0)
     asked = {"model": "similarity", "days": days, "workers": 0}
 
-    def with_pandas() -> "pd.Series[float]":
+    def with_pandas() -> pd.Series[float]:
         rows = nextstop.predict(data, top=MOST_TOP_CELLS, **asked).to_pandas()
         names = ["d", "t", "x", "y", "people"]
         ranks = [

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
@@ -12,8 +12,6 @@ from nextstop.data.documents import Document
 from nextstop.data.storage import Location, PathLike
 from nextstop.errors import InputError
 from nextstop.models.settings import Settings
-
-SettingsT = TypeVar("SettingsT", bound=Settings)
 
 MODEL_FILE = "model.json"
 
@@ -39,7 +37,7 @@ class Explanation:
     tables: dict[str, pa.Table] = field(default_factory=dict)
 
 
-class Model(Generic[SettingsT]):
+class Model[SettingsT: Settings]:
     """The constructor only stores settings. Instances pickle, to travel to Ray workers."""
 
     name: ClassVar[str]

@@ -12,7 +12,7 @@ from nextstop.compiled import kernel
 from nextstop.data.seeding import user_seeds
 from nextstop.data.tasks import Task
 from nextstop.data.trajectories import Forecast, Slots, Trajectories
-from nextstop.models.base import Explanation, SettingsT
+from nextstop.models.base import Explanation
 from nextstop.models.forecaster import City, Forecaster, Request
 from nextstop.models.settings import Settings, Span
 
@@ -38,7 +38,7 @@ class Counts(NamedTuple):
     """Each place's count in all contexts."""
 
 
-class _Counting(Forecaster[SettingsT, None]):
+class _Counting[SettingsT: Settings](Forecaster[SettingsT, None]):
     rule: ClassVar[int]
 
     def seconds_per_user(self, task: Task) -> float:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,9 +12,8 @@ from nextstop.data.trips.answers import Ranked, Recovered
 from nextstop.data.trips.history import Earlier, Timeline
 from nextstop.data.trips.trips import Layout, Trips
 from nextstop.errors import InputError
-from nextstop.models.base import Model, SettingsT
-
-PoolT = TypeVar("PoolT")
+from nextstop.models.base import Model
+from nextstop.models.settings import Settings
 
 LAYOUT_FILE = "layout.json"
 NO_HISTORY = "prefixes whose user has no earlier trip"
@@ -23,7 +22,7 @@ ONE_POINT = "prefixes of one point"
 
 
 @dataclass(frozen=True, eq=False)
-class Past(Generic[PoolT]):
+class Past[PoolT]:
     """A history and what one model worked out from it. One read-only copy serves all workers."""
 
     timeline: Timeline
@@ -34,7 +33,7 @@ class Past(Generic[PoolT]):
         return self.timeline.history
 
 
-class DestinationModel(Model[SettingsT], ABC, Generic[SettingsT, PoolT]):
+class DestinationModel[SettingsT: Settings, PoolT](Model[SettingsT], ABC):
     """Use: `fit` once, `prepare` once for any history, then `predict` any prefixes.
 
     An answer depends on the weights, the prefix and the trips that ended before it began: never

@@ -4,16 +4,17 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nextstop.arrays import Int64s
 from nextstop.data.tasks import Task
 from nextstop.data.trajectories import Forecast, Slots, Trajectories
-from nextstop.models.base import Explanation, Model, SettingsT
+from nextstop.models.base import Explanation, Model
+from nextstop.models.settings import Settings
 
-PoolT = TypeVar("PoolT")
 Objective = Literal["geobleu", "accuracy", "distance"]
 
 NO_HISTORY = "users with no history, placed in the city's busiest cell"
@@ -31,14 +32,14 @@ class Request:
 
 
 @dataclass(frozen=True, eq=False)
-class City(Generic[PoolT]):
+class City[PoolT]:
     """A task and what one model worked out from it. One read-only copy serves all workers."""
 
     task: Task
     pool: PoolT
 
 
-class Forecaster(Model[SettingsT], ABC, Generic[SettingsT, PoolT]):
+class Forecaster[SettingsT: Settings, PoolT](Model[SettingsT], ABC):
     """Use: `fit` once, `prepare` once for each city, then `predict` any of its users.
 
     A user's answer depends on the seed and the user's id, never on who else is in the call.
@@ -111,7 +112,7 @@ def _busiest_cells(task: Task, slots: Slots, top: int) -> Forecast:
     x, y = np.divmod(ranked, grid.height + 1)
     share = visits.flat[ranked] / visits.sum()
 
-    def on_every_row(values: Int64s) -> Int64s:
+    def on_every_row(values: NDArray[Any]) -> NDArray[Any]:
         return np.tile(np.pad(values[:top], (0, top - len(values[:top]))), (slots.n_rows, 1))
 
     likeliest = on_every_row(x), on_every_row(y), on_every_row(share)

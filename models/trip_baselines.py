@@ -30,7 +30,7 @@ class Ballots(NamedTuple):
     weight: Float64s
 
     @classmethod
-    def of(cls, pairs: Pairs, total: Float64s) -> "Ballots":
+    def of(cls, pairs: Pairs, total: Float64s) -> Ballots:
         """Each prefix's trips share its `total`."""
         each = total / np.maximum(np.diff(pairs.offsets), 1)
         return cls(pairs.prefix, pairs.trip, each[pairs.prefix])

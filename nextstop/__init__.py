@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from nextstop.pipelines.tune import tune
     from nextstop.pipelines.validate import validate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "InputError",

@@ -1,6 +1,6 @@
 """Array types, and the arithmetic of flat arrays that offsets divide into groups."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,8 @@ Int64s = NDArray[np.int64]
 Float32s = NDArray[np.float32]
 Float64s = NDArray[np.float64]
 
-Scalar = TypeVar("Scalar", bound=np.generic)
 
-
-def read_only(array: NDArray[Any], dtype: type[Scalar]) -> NDArray[Scalar]:
+def read_only[Scalar: np.generic](array: NDArray[Any], dtype: type[Scalar]) -> NDArray[Scalar]:
     """A contiguous read-only view of `array`, copied only if its type or layout differs.
 
     Arrays from Ray's object store are read-only, and Numba compiles a kernel again for those.

@@ -75,6 +75,11 @@ def registered_name(choice: ModelChoice) -> str | None:
     return name if name in registry.MODELS else None
 
 
+def model_folder(choice: ModelChoice | None) -> ModelChoice | None:
+    """The choice, if it names a saved model. That is one of the command's inputs."""
+    return None if choice is None or registered_name(choice) else choice
+
+
 def assignments(texts: Collection[str]) -> dict[str, str]:
     """Settings from `key=value` texts."""
     pairs = [text.partition("=") for text in texts if text]

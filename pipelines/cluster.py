@@ -182,12 +182,13 @@ def _stand_in_home(folder: Path) -> dict[str, str]:
     A runtime environment could give workers the real one, but Ray would then start each through a
     second interpreter, and leave unused those that it starts in advance.
     """
+    home = Path(os.path.expanduser("~"))
     for logins in (".aws", ".config"):
-        (folder / logins).symlink_to(Path.home() / logins)
+        (folder / logins).symlink_to(home / logins)
     return {
         "HOME": str(folder),
         "PYTHONUSERBASE": site.getuserbase(),
-        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(home / ".cache"),
     }
 
 

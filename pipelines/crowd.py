@@ -16,6 +16,7 @@ from nextstop.arrays import Float64s, Int64s
 from nextstop.data.documents import Document
 from nextstop.data.grid import Grid
 from nextstop.data.options import ReadKeywords, ReadOptions
+from nextstop.data.projection import cropped
 from nextstop.data.storage import Location, PathLike
 from nextstop.data.tables import Given
 from nextstop.data.tasks import Task
@@ -25,9 +26,11 @@ from nextstop.errors import InputError
 from nextstop.models import registry
 from nextstop.models.forecaster import Forecaster, Request
 from nextstop.pipelines import questions
-from nextstop.pipelines.choosing import ModelChoice, choose_model
+from nextstop.pipelines.choosing import ModelChoice, choose_model, model_folder
 from nextstop.pipelines.cluster import Compute
-from nextstop.pipelines.outputs import Written, check_outputs, log_notes
+from nextstop.pipelines.guard import Target, guard
+from nextstop.pipelines.outputs import Written, log_notes, table_target
+from nextstop.pipelines.people import lasting_users, refuse_track_column
 from nextstop.pipelines.shards import split, workers_for
 from nextstop.pipelines.train import fit
 
@@ -38,6 +41,7 @@ MIN_COUNT = 5.0
 STALE_DAYS = 90
 MOST_SUMS = 1 << 29
 """Visited cells times slots. The driver keeps 8 bytes for each: 4 GiB."""
+MARGIN_CELLS = 32
 CELLS_PER_ROW = 5
 """A row with this many likeliest cells is taken to weigh as much as a row of predictions."""
 
@@ -99,26 +103,35 @@ def crowd(
     )
     assert isinstance(chosen, Forecaster)
     if out is not None:
-        check_outputs([Location.of(out)], [data])
+        output = Location.of(out)
+        described = Target.of_document(crowd_manifest_of(output), CrowdManifest)
+        guard([data, model_folder(model)], [table_target(output), described])
+    refuse_track_column(data, options)
     task = questions.read_task(data, options, days, None if start is None else str(start))
     if out is not None:
         check_output(out, has_degrees=task.history.grid.crs is not None)
+    task = replace(_with_margin(task), private=True)
     _check_size(task)
+    recent = _recent_users(task, stale_days)
+    with questions.naming(data):
+        people = lasting_users(task.history, recent)
     if unfitted:
         fit(chosen, [task], compute)
 
-    task = replace(task, users=_recent_users(task, stale_days))
+    task = replace(task, users=people)
     headcount, tally = _count(chosen, task, compute)
-    stale = task.history.n_users - len(task.users)
+    stale = task.history.n_users - len(recent)
+    tally["ids seen for under a day, which may be tracks, withheld"] = len(recent) - len(people)
     tally[f"users with no record in the data's last {stale_days} days, counted as stale"] = stale
-    tables = _tables(headcount, task, min_count)
+    listed = _listed_cells(headcount, task, min_count)
+    tables = _tables(headcount, listed, task, min_count, stale)
     if out is None:
         log_notes(tally)
         return pa.concat_tables(tables)
-    rows = write_tables(tables, output := Location.of(out))
+    rows = write_tables(tables, output)
     CrowdManifest(
         nextstop_version=__version__,
-        grid=task.history.grid,
+        grid=_published_grid(task.history.grid, listed),
         first_day=task.days.start,
         days=days,
         min_count=min_count,
@@ -129,6 +142,47 @@ def crowd(
         output_sha256=output.sha256(),
     ).write(crowd_manifest_of(output))
     return Written(str(output), task.history.n_users, rows, dict(+tally))
+
+
+def _with_margin(task: Task) -> Task:
+    """The task on a wider grid. Whoever lives furthest out must not limit where others may go."""
+    history, grid = task.history, task.history.grid
+    if grid.crs is None:
+        return task
+    wider = cropped(
+        grid, (1 - MARGIN_CELLS,) * 2, (grid.width + MARGIN_CELLS, grid.height + MARGIN_CELLS)
+    )
+    x, y = history.x + MARGIN_CELLS, history.y + MARGIN_CELLS
+    return replace(task, history=replace(history, grid=wider, x=x, y=y))
+
+
+def _listed_cells(headcount: Headcount, task: Task, min_count: float) -> list[tuple[int, int]]:
+    """The cells that reach `min_count` at some time, and in which as many people have been seen.
+
+    A model may send many people to a place that it knows from one person alone.
+    """
+    visitors = np.zeros_like(task.cell_visits)
+    for users in np.array_split(task.users, len(task.users) // 1000 + 1):
+        cells = pa.array(task.history.take(users).user_cells()).unique().to_numpy() & 0xFFFFFFFF
+        np.add.at(visitors.reshape(-1), cells, 1)
+    return [
+        cell
+        for cell, people in headcount.items()
+        if people.max() >= _threshold(min_count) and visitors[cell] >= int(min_count)
+    ]
+
+
+def _published_grid(grid: Grid, listed: list[tuple[int, int]]) -> Grid:
+    """The box of the listed cells. That of the data has a corner where its remotest person is."""
+    if grid.crs is None:
+        return grid
+    if not listed:
+        return Grid(**grid.model_dump(exclude={"crs", "origin_meters", "width", "height"}))
+    return cropped(grid, np.min(listed, axis=0).tolist(), np.max(listed, axis=0).tolist())
+
+
+def _threshold(min_count: float) -> float:
+    return max(min_count * PERSON, 1)
 
 
 def _check_size(task: Task) -> None:
@@ -171,18 +225,23 @@ def _count(
     return total, tally
 
 
-def _tables(headcount: Headcount, task: Task, min_count: float) -> Iterator[pa.Table]:
+def _tables(
+    headcount: Headcount, listed: list[tuple[int, int]], task: Task, min_count: float, stale: int
+) -> Iterator[pa.Table]:
     """A table for each day: by slot, its cells from west to east, then the three remainders."""
     grid, cells = task.history.grid, sorted(headcount)
     places = place_columns(grid, *np.array(cells, np.int16).T)
-    placed, stale = len(task.users) * PERSON, (task.history.n_users - len(task.users)) * PERSON
-    mass = np.zeros(len(KINDS))
+    placed, stale = len(task.users) * PERSON, stale * PERSON
+    brief = task.history.n_users * PERSON - placed - stale
+    mass, may_list = np.zeros(len(KINDS)), np.array(list(map(set(listed).__contains__, cells)))
     for number, day in enumerate(task.days):
         slots = slice(number * grid.slots_per_day, (number + 1) * grid.slots_per_day)
         people = np.stack([headcount[cell][slots] for cell in cells], axis=1)
-        shown = people >= max(min_count * PERSON, 1)
+        shown = (people >= _threshold(min_count)) & may_list
         withheld, elsewhere = people.sum(axis=1, where=~shown), placed - people.sum(axis=1)
-        rest = np.stack([withheld, elsewhere.clip(0), np.full_like(withheld, stale)], axis=1)
+        rest = np.stack(
+            [withheld + brief, elsewhere.clip(0), np.full_like(withheld, stale)], axis=1
+        )
         slot, column = np.nonzero(np.hstack([shown, np.ones_like(rest, np.bool_)]))
         kind = (column - len(cells) + 1).clip(0)
         values, cell = np.hstack([people, rest])[slot, column], pa.array(column, mask=kind > 0)

@@ -9,6 +9,8 @@ from nextstop.metrics.scores import titles
 from nextstop.pipelines.cluster import Compute, connect, placeable_workers
 from nextstop.pipelines.comparison import Comparison
 from nextstop.pipelines.evaluate import evaluate_forecast
+from nextstop.pipelines.guard import guard
+from nextstop.pipelines.manifest import forecast_targets
 from nextstop.pipelines.predict import predict
 from nextstop.pipelines.questions import DEFAULT_FORECASTER
 from nextstop.pipelines.synth import synth
@@ -22,15 +24,16 @@ BASELINES = ("slot-mode", "user-mode", "bigram")
 
 def demo(out: PathLike = "nextstop-demo") -> Comparison:
     """Write a city and each model's predictions to the folder `out`, and compare them."""
+    files = {name: Location.of(out) / f"{name}.csv.gz" for name in MODELS + BASELINES}
+    guard([], [each for file in files.values() for each in forecast_targets(file, is_named=False)])
     data, truth = synth(out, users=USERS, masked_users=MASKED_USERS)
-    files = {name: str(Location.of(out) / f"{name}.csv.gz") for name in MODELS + BASELINES}
     scores = {}
     with connect(Compute()):
         actors = min(placeable_workers(Compute()), 2)
         for name, file in files.items():
             log.info("Predicting with %s.", name)
             with _warnings_only():
-                predict(data, file, model=name, workers=actors if name in MODELS else 0)
+                predict(data, str(file), model=name, workers=actors if name in MODELS else 0)
                 scores[name] = evaluate_forecast(file, truth).scores
     names = titles(2025)
     return Comparison(

@@ -20,10 +20,11 @@ from nextstop.data.writing import write_tables
 from nextstop.errors import InputError
 from nextstop.models import registry
 from nextstop.models.destination import DestinationModel
-from nextstop.pipelines.choosing import ModelChoice, choose_model
+from nextstop.pipelines.choosing import ModelChoice, choose_model, model_folder
 from nextstop.pipelines.cluster import Compute
 from nextstop.pipelines.fitting import fit_once
-from nextstop.pipelines.outputs import Written, check_outputs, gathered
+from nextstop.pipelines.guard import guard
+from nextstop.pipelines.outputs import Written, gathered, table_target
 from nextstop.pipelines.resuming import ShardStore, scratch_for
 from nextstop.pipelines.shards import split, workers_for
 from nextstop.pipelines.train import fit
@@ -62,7 +63,8 @@ def destinations(
     assert isinstance(chosen, DestinationModel)
     _check_request(chosen, top, recovered is not None, gpu)
     files = [None if path is None else Location.of(path) for path in (out, recovered)]
-    check_outputs(files, [prefixes, history, options.places, options.place_features])
+    inputs = prefixes, history, *options.tables, model_folder(model)
+    guard(inputs, [table_target(file) for file in files if file])
     past = read_trips(history, options, None if unfitted else chosen.layout)
     asked = read_prefixes(prefixes, past, options)
     shards = shards_of(chosen, asked)

@@ -1,6 +1,6 @@
 """Fitting a model that a command was given by name, once however often the run is resumed."""
 
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from nextstop import __version__
 from nextstop.models import registry
@@ -9,10 +9,8 @@ from nextstop.pipelines.cluster import Compute
 from nextstop.pipelines.resuming import Scratch
 from nextstop.pipelines.train import fit
 
-ModelT = TypeVar("ModelT", bound=Model[Any])
 
-
-def fit_once(
+def fit_once[ModelT: Model[Any]](
     model: ModelT, data: Any, compute: Compute, scratch: Scratch, digests: list[str]
 ) -> ModelT:
     """The model fitted on `data`, which has these hashes; from an interrupted run if it has one."""

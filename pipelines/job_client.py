@@ -30,7 +30,7 @@ class JobClient(JobSubmissionClient):
             # Ray prefers this variable, and then RAY_ADDRESS, to the address that it is given.
             with environment({"RAY_API_SERVER_ADDRESS": url}):
                 super().__init__(url)
-        except (RuntimeError, KeyError, TypeError, requests.RequestException):
+        except RuntimeError, KeyError, TypeError, requests.RequestException:
             raise InputError(f"what listens at {url} is not Ray's Jobs API. {_MEND}") from None
         self._answer_seconds = ANSWER_SECONDS
 

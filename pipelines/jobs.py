@@ -62,20 +62,20 @@ def stop_job(job: str, address: str) -> Job:
     return found
 
 
-def client_for(address: str) -> "JobClient":
+def client_for(address: str) -> JobClient:
     from nextstop.pipelines.job_client import JobClient
 
     return JobClient(address)
 
 
-def find(client: "JobClient", job: str) -> Job:
+def find(client: JobClient, job: str) -> Job:
     details = client.find(job) if re.fullmatch(r"\w[\w.-]*", job) else None
     if details is None or not details.submission_id:
         raise InputError(f"the cluster has no job {job!r}. `nextstop jobs list` names its jobs.")
     return _job(details)
 
 
-def log_lines(client: "JobClient", job: str, follow: bool) -> Iterator[str]:
+def log_lines(client: JobClient, job: str, follow: bool) -> Iterator[str]:
     """By polling: unlike Ray's stream, it can go on after a broken connection."""
     given, answered = 0, time.monotonic()
     while True:
@@ -95,7 +95,7 @@ def log_lines(client: "JobClient", job: str, follow: bool) -> Iterator[str]:
         time.sleep(POLL_SECONDS)
 
 
-def _job(details: "JobDetails") -> Job:
+def _job(details: JobDetails) -> Job:
     status, code = details.status.value.lower(), details.driver_exit_code
     failure = 1 if not code else code if code > 0 else 128 - code
     started, ended = (

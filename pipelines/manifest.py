@@ -14,8 +14,12 @@ from nextstop.data.tables import Given, is_path
 from nextstop.data.tasks import Task
 from nextstop.errors import InputError
 from nextstop.models import registry
+from nextstop.models.base import MODEL_FILE, SavedModel
 from nextstop.models.forecaster import Forecaster, Request
+from nextstop.pipelines.guard import Target, holds
+from nextstop.pipelines.outputs import table_target
 from nextstop.pipelines.questions import read_task
+from nextstop.pipelines.resuming import is_unfinished
 
 
 class Input(BaseModel, frozen=True):
@@ -107,6 +111,22 @@ def write_manifest(
         output_sha256=output.sha256(),
         notes=notes,
     ).write(manifest_of(output))
+
+
+def forecast_targets(output: Location, is_named: bool) -> list[Target]:
+    """A forecast and the files beside it. `is_named` says that the user chose its name."""
+    return [
+        table_target(output, None if is_named else _is_forecast),
+        Target.of_document(manifest_of(output), Manifest),
+        Target.of_document(model_folder_of(output) / MODEL_FILE, SavedModel),
+    ]
+
+
+def _is_forecast(file: Location) -> bool:
+    # An interrupted run may have written the file, and not yet its manifest.
+    return is_unfinished(file.sibling("")) or (
+        holds(manifest_of(file), Manifest) and Manifest.beside(file).output_sha256 == file.sha256()
+    )
 
 
 def manifest_of(output: Location) -> Location:

@@ -2,15 +2,14 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from nextstop.data.storage import Location
-from nextstop.data.tables import Given, is_path
 from nextstop.data.writing import check_output
-from nextstop.errors import InputError
+from nextstop.pipelines.guard import Target
 
 log = logging.getLogger("nextstop")
 
@@ -26,14 +25,10 @@ class Written:
     """Counts of notable cases, such as users who got a fallback."""
 
 
-def check_outputs(outputs: Iterable[Location | None], inputs: Iterable[Given | None]) -> None:
-    """Refuse, before any work, a file that cannot be written or that would replace another."""
-    taken = [Location.of(given) for given in inputs if given is not None and is_path(given)]
-    for output in filter(None, outputs):
-        check_output(output)
-        if any(map(output.is_same, taken)):
-            raise InputError(f"{output} is named twice, and would be overwritten. Choose another.")
-        taken.append(output)
+def table_target(output: Location, is_ours: Callable[[Location], bool] | None = None) -> Target:
+    """A file for a table, in a format that can be written."""
+    check_output(output)
+    return Target(output, is_ours)
 
 
 def gathered(results: Sequence[tuple[pa.Table, Counter[str]]], *notes: Counter[str]) -> pa.Table:

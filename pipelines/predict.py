@@ -13,18 +13,25 @@ from nextstop.actors.forecasting import PredictJob
 from nextstop.data.options import ReadKeywords, ReadOptions
 from nextstop.data.reading import city_names
 from nextstop.data.storage import Location, PathLike
-from nextstop.data.tables import Given
+from nextstop.data.tables import Given, is_path
 from nextstop.data.tasks import Task
 from nextstop.data.writing import check_output, write_tables
 from nextstop.errors import InputError
 from nextstop.models import registry
 from nextstop.models.forecaster import Forecaster, Objective, Request
 from nextstop.pipelines import questions
-from nextstop.pipelines.choosing import ModelChoice, choose_model
+from nextstop.pipelines.choosing import ModelChoice, choose_model, model_folder
 from nextstop.pipelines.cluster import Compute
 from nextstop.pipelines.fitting import fit_once
-from nextstop.pipelines.manifest import Input, Question, write_manifest
-from nextstop.pipelines.outputs import Written, check_outputs, gathered
+from nextstop.pipelines.guard import guard
+from nextstop.pipelines.manifest import (
+    Input,
+    Question,
+    forecast_targets,
+    model_folder_of,
+    write_manifest,
+)
+from nextstop.pipelines.outputs import Written, gathered
 from nextstop.pipelines.resuming import Scratch, ShardStore, scratch_for
 from nextstop.pipelines.shards import workers_for
 from nextstop.pipelines.train import fit
@@ -67,7 +74,7 @@ def predict(
     )
     assert isinstance(chosen, Forecaster)
     request = _announce(chosen, days is None, objective, top)
-    outputs = _outputs(inputs, out)
+    outputs = _outputs(inputs, out, model)
     start = None if start is None else str(start)
     tasks = [questions.read_task(given, options, days, start) for given in inputs]
     if out is None:
@@ -106,7 +113,9 @@ def _announce(
     return request
 
 
-def _outputs(inputs: list[Given], out: PathLike | None) -> list[Location]:
+def _outputs(
+    inputs: list[Given], out: PathLike | None, model: ModelChoice | None
+) -> list[Location]:
     """A file for each input, checked before any work is done."""
     if out is None:
         if len(inputs) > 1:
@@ -117,7 +126,13 @@ def _outputs(inputs: list[Given], out: PathLike | None) -> list[Location]:
         if outputs[0].is_file():
             raise InputError(f"{out} is a file, and several inputs need a folder for --out.")
         outputs = [outputs[0] / f"{name}.csv.gz" for name in city_names(inputs)]
-    check_outputs(outputs, inputs)
+    targets = [each for output in outputs for each in forecast_targets(output, len(inputs) == 1)]
+    # The model that is kept beside a forecast may make it again, and is then saved unchanged.
+    saved = model_folder(model)
+    is_kept = is_path(saved) and any(
+        Location.of(saved).is_same(model_folder_of(o)) for o in outputs
+    )
+    guard([*inputs, None if is_kept else saved], targets)
     return outputs
 
 

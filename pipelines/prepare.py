@@ -4,24 +4,38 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from nextstop.data.options import ReadKeywords, ReadOptions
-from nextstop.data.prepared import check_prepared_output, write_prepared
+from nextstop.data.prepared import PREPARED_FILE, Prepared, check_prepared_output, write_prepared
 from nextstop.data.reading import city_names, read_records
 from nextstop.data.storage import Location, PathLike
 from nextstop.data.tables import Given
+from nextstop.errors import InputError
 from nextstop.pipelines import questions
+from nextstop.pipelines.guard import Target, guard
 
 
 def prepare(
-    data: Given | Sequence[Given], out: PathLike, **reading: Unpack[ReadKeywords]
+    data: Given | Sequence[Given],
+    out: PathLike,
+    *,
+    replace: bool = False,
+    **reading: Unpack[ReadKeywords],
 ) -> list[str]:
     """Check and grid `data`, and store it. What was kept, merged and dropped is logged.
 
     Returns the folders written: `out` for one input, or one inside it for each of several cities.
+    Prepared data that is there already is replaced only with `replace`.
     """
     inputs, options, root = questions.listed(data), ReadOptions.parse(reading), Location.of(out)
     folders = [root] if len(inputs) == 1 else [root / name for name in city_names(inputs)]
+    described = [Target.of_document(folder / PREPARED_FILE, Prepared) for folder in folders]
+    guard(inputs, [*map(Target, folders), *described])
     for folder in folders:
         check_prepared_output(folder)
+        if (folder / PREPARED_FILE).is_file() and not replace:
+            raise InputError(
+                f"{folder} holds prepared data. Use --replace to replace it. To add to it, put "
+                "all the files in one folder, and prepare that with --replace."
+            )
     for given, folder in zip(inputs, folders, strict=True):
         write_prepared(read_records(given, options), folder)
     return list(map(str, folders))

@@ -15,6 +15,7 @@ from nextstop.errors import InputError
 from nextstop.metrics.scores import Edition, check_edition
 from nextstop.pipelines import questions
 from nextstop.pipelines.comparison import Comparison
+from nextstop.pipelines.guard import Target, guard
 from nextstop.pipelines.reporting.crowd import is_crowd, with_crowd
 from nextstop.pipelines.reporting.forecast import with_forecast
 from nextstop.pipelines.reporting.ranked import with_ranked
@@ -64,6 +65,7 @@ def report(
         raise InputError(f"--out is {out}. Name a file that ends in .html.")
     shown = Sample([users] if isinstance(users, int | str) else users, sample, seed)
     given = questions.listed(cast(Any, inputs))
+    guard([*given, truth, data, history, prefixes, *options.tables], [Target(output)])
     found: dict[type, Any] = {}
     for item in map(_view_or_table, given):
         kind = type(item) if isinstance(item, views.Contest | views.Search) else views.Table

@@ -39,7 +39,7 @@ def scratch_for(output: Location) -> Iterator[Scratch]:
             f"{output} is in the job's working directory, which does not outlast the job. "
             "Write to s3://, gs:// or an absolute path on a shared mount."
         )
-    root = output.sibling(f".{output.name}.unfinished")
+    root = _scratch_root(output)
     with sole_writer(output):
         output.delete_partials()
         try:
@@ -49,6 +49,14 @@ def scratch_for(output: Location) -> Iterator[Scratch]:
                 root.delete()
             raise
         root.delete()
+
+
+def is_unfinished(output: Location) -> bool:
+    return _scratch_root(output).is_folder()
+
+
+def _scratch_root(output: Location) -> Location:
+    return output.sibling(f".{output.name}.unfinished")
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -16,8 +16,6 @@ from nextstop.arrays import Int64s
 from nextstop.errors import NextstopError
 from nextstop.pipelines.cluster import Compute, connect, placeable_workers
 from nextstop.pipelines.progress import progress
-
-Result = TypeVar("Result")
 
 SHARD_SECONDS = 2.0
 """Long enough to hide Ray's cost per task, and short enough to lose little to a crash."""
@@ -42,7 +40,7 @@ class Workers:
     """Ray actors; 0 for this process."""
     gpu: bool = False
 
-    def map(
+    def map[Result](
         self,
         job: Callable[[Int64s], Result],
         shards: Sequence[Int64s],
@@ -64,7 +62,7 @@ class Workers:
                 keep(number, result)
                 advance(len(shards[number]))
 
-    def collect(
+    def collect[Result](
         self, job: Callable[[Int64s], Result], shards: Sequence[Int64s], description: str
     ) -> list[Result]:
         """Every shard's result, in the order of the shards."""

@@ -30,7 +30,7 @@ class Sighting(BaseModel):
     fingerprint: str | None
 
     @classmethod
-    def of(cls, place: Location) -> "Sighting":
+    def of(cls, place: Location) -> Sighting:
         return cls(path=place.path, fingerprint=fingerprint(place))
 
 

@@ -78,7 +78,7 @@ def submit(
     return Submitted(job, "".join(results))
 
 
-def _ending(client: "JobClient", job: jobs.Job) -> str:
+def _ending(client: JobClient, job: jobs.Job) -> str:
     if job.status == "stopped":
         return f"job {job.id} was stopped."
     if (details := client.get_job_info(job.id)).driver_exit_code is None:
@@ -86,7 +86,7 @@ def _ending(client: "JobClient", job: jobs.Job) -> str:
     return f"job {job.id} failed with status {job.exit_status}."
 
 
-def _start(client: "JobClient", words: list[str], folder: Path) -> str:
+def _start(client: JobClient, words: list[str], folder: Path) -> str:
     from ray._private.runtime_env.setup_hook import export_setup_func_module
 
     hook = f"{interpreter.__name__}.{interpreter.announce.__name__}"

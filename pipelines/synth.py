@@ -1,17 +1,30 @@
 """`synth`: write a synthetic city, or a metro."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 import pyarrow as pa
 
+from nextstop.data.documents import Document
 from nextstop.data.storage import Location, PathLike
 from nextstop.data.synth import count_masked, synthesize_parts
 from nextstop.data.terms import forecast_table
 from nextstop.data.trips.metro import PAPER_USERS, synthesize_transit
 from nextstop.data.writing import write_tables
 from nextstop.errors import InputError, unknown_name
+from nextstop.pipelines.guard import Target, guard, holds
 from nextstop.pipelines.progress import progress
+
+DATA_FILE, TRUTH_FILE, SYNTH_FILE = "data.csv.gz", "truth.csv.gz", ".synth.json"
+
+
+class Synthesized(Document):
+    """The hash of each file that `synth` wrote in a folder, by name."""
+
+    describes = "a record of synthetic files"
+
+    format_version: int = 1
+    files: dict[str, str]
 
 
 def synth(
@@ -35,29 +48,38 @@ def synth(
         raise InputError(unknown_name("kind", kind, ["city", "transit"]))
     if users is None:
         raise InputError("say how many people the city has: --users N.")
-    return _city(out, users, masked_users, seed, days)
+    return _city(Location.of(out), users, masked_users, seed, days)
 
 
 def _metro(out: Location, users: int, seed: int) -> list[str]:
-    files = [out / "taps.csv", out / "stations.csv"]
-    for table, file in zip(synthesize_transit(users, seed), files, strict=True):
-        write_tables([table], file)
-    return list(map(str, files))
+    taps, stations = synthesize_transit(users, seed)
+    return _write(out, {"taps.csv": [taps], "stations.csv": [stations]})
 
 
-def _city(out: PathLike, users: int, masked_users: int | None, seed: int, days: int) -> list[str]:
+def _city(out: Location, users: int, masked_users: int | None, seed: int, days: int) -> list[str]:
     """The truth has every true row of the masked users."""
-    data, truth = (Location.of(out) / name for name in ("data.csv.gz", "truth.csv.gz"))
-
     masked = count_masked(users, masked_users)
 
-    def tables(file: Location, count: int) -> Iterator[pa.Table]:
+    def tables(name: str, count: int) -> Iterator[pa.Table]:
         # The masked users are generated once for each file, so that nothing is held.
-        with progress(f"Writing {file}", count) as advance:
+        with progress(f"Writing {out / name}", count) as advance:
             for records, known in synthesize_parts(users, masked, seed, days, last=count):
-                yield forecast_table(known if file is truth else records)
+                yield forecast_table(known if name == TRUTH_FILE else records)
                 advance(records.n_users)
 
-    write_tables(tables(data, users), data)
-    write_tables(tables(truth, masked), truth)
-    return [str(data), str(truth)]
+    return _write(
+        out, {DATA_FILE: tables(DATA_FILE, users), TRUTH_FILE: tables(TRUTH_FILE, masked)}
+    )
+
+
+def _write(out: Location, files: Mapping[str, Iterable[pa.Table]]) -> list[str]:
+    """Write the files, in place of none but those that an earlier `synth` wrote."""
+    record = out / SYNTH_FILE
+    hashes = Synthesized.read(record).files if holds(record, Synthesized) else {}
+    targets = [Target(out / name, lambda f: hashes.get(f.name) == f.sha256()) for name in files]
+    guard([], [Target.of_document(record, Synthesized), *targets])
+    for name, tables in files.items():
+        write_tables(tables, out / name)
+        hashes[name] = (out / name).sha256()
+        Synthesized(files=hashes).write(record)
+    return [str(out / name) for name in files]

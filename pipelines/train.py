@@ -13,10 +13,11 @@ from nextstop.data.trips.options import TripKeywords, TripOptions
 from nextstop.data.trips.reading import read_trips
 from nextstop.errors import InputError, unknown_name
 from nextstop.models import registry
-from nextstop.models.base import MODEL_FILE, Model
+from nextstop.models.base import MODEL_FILE, Model, SavedModel
 from nextstop.pipelines import questions
 from nextstop.pipelines.choosing import choose_model, registered_name
 from nextstop.pipelines.cluster import Compute, connect, placeable_workers
+from nextstop.pipelines.guard import Target, guard
 from nextstop.pipelines.resuming import scratch_for
 from nextstop.pipelines.visibility import require_shared
 
@@ -47,6 +48,9 @@ def train(
     compute, folder = Compute(workers, address, gpu), None if out is None else Location.of(out)
     if folder and folder.is_file():
         raise InputError(f"{folder} is a file, and a model is a folder. Change --out.")
+    inputs = questions.listed(data)
+    if folder:
+        guard([*inputs, *TripOptions.parse(reading).tables], _targets(chosen, folder))
     with ExitStack() as stack:
         # A plan that cannot be placed fails now, and not after the data has been read.
         if chosen.runs_on_gpu and compute.uses_ray(seconds=0):
@@ -58,7 +62,7 @@ def train(
             chosen.use_gpu()
         elif workers or address:
             log.info("%s is fitted in this process. Only networks train on workers.", chosen.name)
-        examples = read_training_data(chosen, questions.listed(data), reading)
+        examples = read_training_data(chosen, inputs, reading)
         if folder:
             stack.enter_context(scratch_for(folder / MODEL_FILE))
         if chosen.runs_on_gpu:
@@ -73,6 +77,18 @@ def train(
         if folder:
             chosen.save(folder)
     return chosen
+
+
+def _targets(model: Model[Any], folder: Location) -> list[Target]:
+    targets = [Target(folder), Target.of_document(folder / MODEL_FILE, SavedModel)]
+    if model.runs_on_gpu:
+        from nextstop.models.training import checkpoints
+
+        record = folder / checkpoints.CHECKPOINTS / checkpoints.CHECKPOINT_FILE
+        targets.append(Target.of_document(record, checkpoints.Checkpoint))
+        targets.append(Target(folder / checkpoints.METRICS_FILE, checkpoints.is_metrics))
+        targets += [Target(f, lambda _: record.is_file()) for f in checkpoints.state_files(folder)]
+    return targets
 
 
 def fit(model: Model[Any], data: Any, compute: Compute) -> None:

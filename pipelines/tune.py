@@ -13,7 +13,6 @@ from nextstop.data.storage import Location, PathLike
 from nextstop.data.tables import Given
 from nextstop.data.tasks import Protocol
 from nextstop.data.trips.options import TripKeywords, TripOptions
-from nextstop.data.writing import check_writable
 from nextstop.errors import InputError, NextstopError, unknown_name
 from nextstop.metrics.destinations import TITLES
 from nextstop.metrics.scores import Edition, check_edition
@@ -23,11 +22,12 @@ from nextstop.pipelines import questions
 from nextstop.pipelines.backtest import as_forecaster
 from nextstop.pipelines.choosing import assignments, choose_model, registered_name
 from nextstop.pipelines.cluster import Compute, connect, placeable_workers
+from nextstop.pipelines.guard import guard
 from nextstop.pipelines.resuming import scratch_for
 from nextstop.pipelines.train import read_training_data
 from nextstop.pipelines.tuning.in_process import search_in_process
 from nextstop.pipelines.tuning.ledger import Ledger
-from nextstop.pipelines.tuning.records import SEARCH_FILE, Search
+from nextstop.pipelines.tuning.records import SEARCH_FILE, Search, search_targets
 from nextstop.pipelines.tuning.space import Space, choose_space
 from nextstop.pipelines.tuning.validation import (
     LOWER_IS_BETTER,
@@ -96,10 +96,10 @@ def tune(
     folder = None if out is None else Location.of(out)
 
     with ExitStack() as stack:
-        if folder:
-            check_writable(folder)
-            stack.enter_context(scratch_for(folder / SEARCH_FILE))
         inputs = questions.listed(data)
+        if folder:
+            guard([*inputs, *TripOptions.parse(reading).tables], search_targets(folder))
+            stack.enter_context(scratch_for(folder / SEARCH_FILE))
         shared: dict[str, Any] = {"metric": metric, "hold_back": hold_back, "users": users}
         validation: Validation
         if for_trips:

@@ -28,11 +28,11 @@ class Answers(NamedTuple):
     place: Int64s
 
     @classmethod
-    def blank(cls, n: int, top: int) -> "Answers":
+    def blank(cls, n: int, top: int) -> Answers:
         x, y = np.zeros((2, n, 1 + top), np.int16)
         return cls(x, y, np.zeros(x.shape, np.float32), np.zeros(x.shape, np.int64))
 
-    def put(self, rows: Int64s, answers: "Answers") -> None:
+    def put(self, rows: Int64s, answers: Answers) -> None:
         for name in self._fields:
             getattr(self, name)[rows] = getattr(answers, name)
 

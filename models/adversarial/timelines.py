@@ -40,7 +40,7 @@ class Questions(NamedTuple):
     end: Int64s
     """The window ends before this row. The rows `known:end` are the model's own guesses."""
 
-    def take(self, chosen: Int64s) -> "Questions":
+    def take(self, chosen: Int64s) -> Questions:
         return Questions(
             self.asked[chosen], self.start[chosen], self.known[chosen], self.end[chosen]
         )

@@ -31,7 +31,7 @@ class Archive:
     """The number of places in the vocabulary."""
 
     @classmethod
-    def of(cls, timeline: Timeline, vocabulary: Vocabulary) -> "Archive":
+    def of(cls, timeline: Timeline, vocabulary: Vocabulary) -> Archive:
         numbers = read_only(vocabulary.place_numbers(timeline.history.places), np.int64)
         visits = Visits.of(Blanked.nowhere(timeline.history), vocabulary, numbers)
         return cls(Pool.of(timeline), visits, numbers, len(vocabulary.places))

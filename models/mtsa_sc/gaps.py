@@ -21,7 +21,7 @@ class Blanked(NamedTuple):
     """Shape (n_points,). Of a blank, only the arrival may be read."""
 
     @classmethod
-    def nowhere(cls, trips: Trips) -> "Blanked":
+    def nowhere(cls, trips: Trips) -> Blanked:
         return cls(trips, np.zeros(len(trips.points), np.bool_))
 
     def observed(self) -> Trips:

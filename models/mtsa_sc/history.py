@@ -35,7 +35,7 @@ class Chosen:
     likeness: Float32s
     """Shape (n_prefixes, n_chosen, N_FEATURES)."""
 
-    def __getitem__(self, prefixes: Int64s) -> "Chosen":
+    def __getitem__(self, prefixes: Int64s) -> Chosen:
         return Chosen(*(getattr(self, field.name)[prefixes] for field in fields(self)))
 
 
@@ -66,7 +66,7 @@ def choose(pool: Pool, prefixes: Trips, earlier: Earlier, settings: NetworkSetti
     prefix = votes.prefix[vote]
 
     def in_place(values: NDArray[Any]) -> Float64s:
-        return np.bincount(group, values).astype(np.float64)[group[vote]]
+        return np.asarray(np.bincount(group, values)[group[vote]], np.float64)
 
     def table(values: NDArray[Any], fill: int = 0) -> NDArray[Any]:
         filled = np.full(

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from functools import partial
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 import safetensors.torch
@@ -31,12 +31,12 @@ from nextstop.models.mtsa_sc.vocabulary import Vocabulary, graph_embedding
 from nextstop.models.training import Lesson, Network, Weights
 from nextstop.models.training.trainer import under
 
-SettingsT = TypeVar("SettingsT", bound=NetworkSettings)
-
 WEIGHTS_FILE = "network.safetensors"
 
 
-class TripNetwork(Network[SettingsT, Trips], DestinationModel[SettingsT, Archive]):
+class TripNetwork[SettingsT: NetworkSettings](
+    Network[SettingsT, Trips], DestinationModel[SettingsT, Archive]
+):
     """A subclass names its settings and its encoder."""
 
     encoder_type: ClassVar[type[nn.Module]]

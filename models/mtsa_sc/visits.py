@@ -34,7 +34,7 @@ class Visits:
     context: Float32s
 
     @classmethod
-    def of(cls, blanked: Blanked, vocabulary: Vocabulary, place_numbers: Int64s) -> "Visits":
+    def of(cls, blanked: Blanked, vocabulary: Vocabulary, place_numbers: Int64s) -> Visits:
         """`place_numbers` are the vocabulary's for the places of the trips' file."""
         trips, points = blanked.trips, blanked.trips.points
         begins = blanked.blank.copy()

@@ -50,7 +50,7 @@ class Vocabulary:
     """The mean and the standard deviation of each context column. Shape (2, n_columns)."""
 
     @classmethod
-    def of(cls, trips: Trips) -> "Vocabulary":
+    def of(cls, trips: Trips) -> Vocabulary:
         points, places = trips.points, trips.places
         visited = np.unique(points.place)
         visited = visited[pc.sort_indices(places.ids.take(visited)).to_numpy()]
@@ -100,7 +100,7 @@ class Vocabulary:
         return {NAMES_FILE: names.model_dump_json().encode(), ARRAYS_FILE: arrays}
 
     @classmethod
-    def of_files(cls, files: Mapping[str, bytes]) -> "Vocabulary":
+    def of_files(cls, files: Mapping[str, bytes]) -> Vocabulary:
         names = Names.model_validate_json(files[NAMES_FILE])
         users, places = (pa.array(ids, pa.string()) for ids in (names.users, names.places))
         arrays = safetensors.numpy.load(files[ARRAYS_FILE])

@@ -35,7 +35,7 @@ class Candidates:
         clusters: int,
         hit_km: float,
         anywhere: bool,
-    ) -> "Candidates":
+    ) -> Candidates:
         """The heaviest vote left gathers those around it, at their weighted mean; and so on.
 
         `votes` are positions. Unless trips may end `anywhere`, a candidate needs a vote.

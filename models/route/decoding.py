@@ -35,7 +35,7 @@ class Options:
     @classmethod
     def in_cells(
         cls, candidates: Candidates, hit: Float32s, hit_km: float, cell_meters: float
-    ) -> "Options":
+    ) -> Options:
         """The candidates, and points between two of them that are near enough to both."""
         likeliest = np.argsort(-hit, axis=1, kind="stable")[:, :BLENDED]
         best = np.take_along_axis(candidates.position, likeliest[None], axis=2)
@@ -56,7 +56,7 @@ class Options:
     @classmethod
     def at_places(
         cls, candidates: Candidates, voted: Int32s, known: Places, prefixes: Trips
-    ) -> "Options":
+    ) -> Options:
         """The `known` places that were `voted` for or, where none was, the prefix's last."""
         stops = destinations_of(prefixes)
         place = np.take_along_axis(voted, candidates.vote, axis=1)

@@ -20,7 +20,7 @@ class Paths(NamedTuple):
     minutes: Float32s
 
     @classmethod
-    def of(cls, trips: Trips, most_corners: int) -> "Paths":
+    def of(cls, trips: Trips, most_corners: int) -> Paths:
         points, lengths = trips.points, trips.lengths
         position = to_space(points.lat, points.lng).astype(np.float32)
         steps = np.linalg.norm(np.diff(position, axis=0, prepend=position[:1]), axis=1)

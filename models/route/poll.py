@@ -39,7 +39,7 @@ class Poll:
     """Whether a trip may end anywhere, or only at a named place."""
 
     @classmethod
-    def of(cls, pool: Pool, prefixes: Trips, earlier: Earlier, settings: RouteSettings) -> "Poll":
+    def of(cls, pool: Pool, prefixes: Trips, earlier: Earlier, settings: RouteSettings) -> Poll:
         anywhere = prefixes.places.are_cells
         hit_km = settings.hit_km if anywhere else SAME_PLACE_KM
         outlines = Outlines.of(prefixes, PREFIX_CORNERS)

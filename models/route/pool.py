@@ -30,7 +30,7 @@ class Outlines:
     began: Int64s
 
     @classmethod
-    def of(cls, trips: Trips, most_corners: int) -> "Outlines":
+    def of(cls, trips: Trips, most_corners: int) -> Outlines:
         paths = Paths.of(trips, most_corners)
         places = trips.points.place[trips.first], trips.points.place[trips.last]
         last = paths.offsets[1:] - 1
@@ -57,7 +57,7 @@ class Pool:
     ending: PlaceIndex
 
     @classmethod
-    def of(cls, timeline: Timeline) -> "Pool":
+    def of(cls, timeline: Timeline) -> Pool:
         history = timeline.history
         trips = Outlines.of(history, TRIP_CORNERS)
         if not history.places.are_cells:

@@ -38,12 +38,12 @@ class FeatureTable:
     """Shape (n_prefixes, n_candidates)."""
 
     @classmethod
-    def of(cls, features: Features, exists: Bools) -> "FeatureTable":
+    def of(cls, features: Features, exists: Bools) -> FeatureTable:
         values = np.stack(np.broadcast_arrays(*features.values()), axis=-1, dtype=np.float32)
         return cls(tuple(name.replace(" ", "_") for name in features), values[exists], exists)
 
     @classmethod
-    def concatenate(cls, parts: Sequence["FeatureTable"]) -> "FeatureTable":
+    def concatenate(cls, parts: Sequence[FeatureTable]) -> FeatureTable:
         values, exists = [part.values for part in parts], [part.exists for part in parts]
         return cls(parts[0].names, np.concatenate(values), np.concatenate(exists))
 
@@ -56,9 +56,9 @@ class FeatureTable:
 class Ranker:
     """Two sets of trees. With none, a candidate is as likely as its share of the votes."""
 
-    nearest: "Booster | None" = None
+    nearest: Booster | None = None
     """Which candidate is nearest to the destination: a softmax over a prefix's candidates."""
-    precision: "Booster | None" = None
+    precision: Booster | None = None
     """Whether the nearest one is a hit."""
 
     @classmethod
@@ -69,7 +69,7 @@ class Ranker:
         hit_km: float,
         settings: RouteSettings,
         seed: int,
-    ) -> "Ranker":
+    ) -> Ranker:
         """`miss_km` is each candidate's distance from the destination."""
         import lightgbm
 
@@ -84,7 +84,7 @@ class Ranker:
             chance = _chances(start + scores, exists)
             return (chance - is_best)[exists], (chance * (1 - chance))[exists]
 
-        def train(rows: Float32s, labels: Bools, trees: int, **own: Any) -> "Booster":
+        def train(rows: Float32s, labels: Bools, trees: int, **own: Any) -> Booster:
             data = lightgbm.Dataset(rows, labels, feature_name=list(table.names))
             fitted = lightgbm.train(BOOSTING | own | {"seed": seed}, data, trees)
             return lightgbm.Booster(model_str=fitted.model_to_string())
@@ -100,7 +100,7 @@ class Ranker:
         return {name: trees.model_to_string().encode() for name, trees in both if trees}
 
     @classmethod
-    def from_files(cls, files: Mapping[str, bytes]) -> "Ranker":
+    def from_files(cls, files: Mapping[str, bytes]) -> Ranker:
         from lightgbm import Booster
 
         return cls(*(Booster(model_str=files[name].decode()) for name in FILES if name in files))
@@ -121,7 +121,7 @@ def _vote_scores(table: FeatureTable) -> Float64s:
     return np.log(table.select(["close_share"])[:, 0].astype(np.float64) + 0.01)
 
 
-def _raw_scores(trees: "Booster", table: FeatureTable) -> Float64s:
+def _raw_scores(trees: Booster, table: FeatureTable) -> Float64s:
     rows = table.select(trees.feature_name())
     return np.asarray(trees.predict(rows, raw_score=True, num_threads=1))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from nextstop.arrays import Bools, Float32s, Int32s, Int64s, Scalar
+from nextstop.arrays import Bools, Float32s, Int32s, Int64s
 from nextstop.compiled import kernel
 from nextstop.models.route.votes import CROWD, OWN, Likeness, Votes
 
@@ -35,7 +35,7 @@ class Shortlist:
     """The same counts over every destination. Shapes (n_prefixes,)."""
 
     @classmethod
-    def of(cls, votes: Votes, size: int, hit_km: float) -> "Shortlist":
+    def of(cls, votes: Votes, size: int, hit_km: float) -> Shortlist:
         like = votes.likeness
         is_users, is_forward = like.kind != CROWD, like.kind == OWN
         prior = _prior(like)
@@ -63,7 +63,7 @@ class Shortlist:
             sums,
         )
 
-        def listed(values: NDArray[Scalar]) -> NDArray[Scalar]:
+        def listed[Scalar: np.generic](values: NDArray[Scalar]) -> NDArray[Scalar]:
             empty = np.zeros((*values.shape[:-1], *chosen.shape), values.dtype)
             return values.take(chosen, axis=-1) if len(prior) else empty
 

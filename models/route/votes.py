@@ -50,7 +50,7 @@ class Votes:
     likeness: Likeness
 
     @classmethod
-    def cast(cls, pool: Pool, prefixes: Outlines, own: Pairs, crowd: Pairs) -> "Votes":
+    def cast(cls, pool: Pool, prefixes: Outlines, own: Pairs, crowd: Pairs) -> Votes:
         forward, backward = _compare(pool.trips, prefixes, own)
         others, _ = _compare(pool.trips, prefixes, crowd)
         parts = forward, backward, others._replace(kind=np.full_like(others.kind, CROWD))

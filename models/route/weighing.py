@@ -28,12 +28,12 @@ class Weigher:
     """Shape (n_units,)."""
 
     @classmethod
-    def unfitted(cls) -> "Weigher":
+    def unfitted(cls) -> Weigher:
         """One that corrects nothing."""
         return cls((), np.zeros((1, 1), np.float32), np.zeros(1, np.float32))
 
     @classmethod
-    def fit(cls, polls: Sequence[Poll], ends: Sequence[Float32s], seed: int) -> "Weigher":
+    def fit(cls, polls: Sequence[Poll], ends: Sequence[Float32s], seed: int) -> Weigher:
         """The weights that make the true `ends` likeliest. Each poll is a step of Adam."""
         rng, names = np.random.default_rng(seed), polls[0].names
         # Steps are taken as if the features were standardised, and `scaling` undoes that.
@@ -72,7 +72,7 @@ class Weigher:
         return json.dumps({"names": self.names, **arrays})
 
     @classmethod
-    def from_json(cls, text: bytes) -> "Weigher":
+    def from_json(cls, text: bytes) -> Weigher:
         saved = json.loads(text)
         arrays = (np.array(saved[name], np.float32) for name in ("hidden", "output"))
         return cls(tuple(saved["names"]), *arrays)

@@ -37,7 +37,7 @@ class Candidates:
     timed: bool
 
     @classmethod
-    def of(cls, episode: Episode, others: Others, size: int, timed: bool) -> "Candidates":
+    def of(cls, episode: Episode, others: Others, size: int, timed: bool) -> Candidates:
         places = Places.of(episode, others.lent_cells)
         likeness = DayLikeness.of(places.episode, timed)
         weights = weigh_visits(places, likeness, timed)

@@ -25,7 +25,7 @@ class DayLikeness:
     """Weights by which ridge regression predicts anything of an asked day from the seen days."""
 
     @classmethod
-    def of(cls, episode: Episode, timed: bool) -> "DayLikeness":
+    def of(cls, episode: Episode, timed: bool) -> DayLikeness:
         seen, asked = np.split(_day_vectors(episode, timed), [len(episode.seen_days)])
         asked, seen = asked - seen.mean(axis=0), seen - seen.mean(axis=0)
         apart = (seen * seen).sum(axis=1) - 2 * asked @ seen.T

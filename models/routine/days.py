@@ -1,9 +1,10 @@
 """Whole days, drawn slot by slot: a second ranker rescores the candidates given the day so far."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nextstop.arrays import Bools, Float32s, Float64s, Int64s
 from nextstop.compiled import kernel
@@ -102,7 +103,7 @@ class DayModel:
         self.remoteness = chance @ np.log(1 + places.distance) / mass[:, None]
         expected = np.cumsum(chance, axis=0) - chance
         expected = np.maximum(expected - expected[first_row], 0)
-        around = np.clip(rows[:, None, None] + [-1, 0, 1], 0, rows[-1]), self.place[:, :, None]
+        around = (rows[:, None, None] + np.arange(-1, 2)).clip(0, rows[-1]), self.place[:, :, None]
         self.of_candidate = np.dstack(
             [
                 self.log_chance[around],
@@ -139,7 +140,7 @@ def sample_days(
     draws = (strata + rng.random(strata.shape)) / n_samples
     places = candidates.places
     reach = np.vstack([(1 + places.distance) ** -REACH_POWER, np.ones(len(places), np.float32)])
-    appeal = (model.chance + 0.001 * np.exp(model.log_visits)) ** APPEAL_POWER
+    appeal: NDArray[Any] = (model.chance + 0.001 * np.exp(model.log_visits)) ** APPEAL_POWER
     np.put_along_axis(appeal, model.place, 1e-6, axis=1)
     samples = np.empty((len(log_odds), n_samples), np.int64)
     for rows, lists in model.steps():

@@ -33,7 +33,7 @@ def least_dtw_days(
     """
     best, choices = guess.copy(), cells[choices]
     sampled = in_blocks(cells.T.astype(np.float32).take(samples, axis=1))
-    for day in map(slice, offsets[:-1], offsets[1:]):
+    for day in map(slice, offsets[:-1], offsets[1:], strict=False):
         truth = sampled[:, :, day]
         shape = len(truth), truth.shape[2] + 1, truth.shape[2] + 1, LANES
         ahead, behind = np.full((2, *shape), FAR)

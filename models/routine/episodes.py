@@ -31,7 +31,7 @@ class Timeline:
     """`x` and `y` are 0 where the place is not known."""
 
     @classmethod
-    def of(cls, task: Task, user: int, unplaced: Slots | None) -> "Timeline":
+    def of(cls, task: Task, user: int, unplaced: Slots | None) -> Timeline:
         """The user's history, merged with the rows of `unplaced`, which holds that user alone."""
         history, rows = task.history, task.history.rows(user)
         columns = np.array([c[rows] for c in (history.day, history.slot, history.x, history.y)])
@@ -75,7 +75,7 @@ class Episode:
     asked: Int64s
 
     @classmethod
-    def of(cls, timeline: Timeline, seen: Int64s, asked: Int64s) -> "Episode":
+    def of(cls, timeline: Timeline, seen: Int64s, asked: Int64s) -> Episode:
         """The episode that keeps, of a long history, the records nearest to those asked."""
         if len(seen) > MOST_SEEN_RECORDS:
             apart = np.abs(timeline.hours[seen] - np.median(timeline.hours[asked]))

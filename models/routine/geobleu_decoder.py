@@ -66,7 +66,7 @@ def best_geobleu_days(
     """
     closeness = np.exp(-BETA * distance.clip(max=FARTHEST_CELLS))
     blocks, best = in_blocks(samples), np.empty(len(samples), np.int64)
-    for day in map(slice, offsets[:-1], offsets[1:]):
+    for day in map(slice, offsets[:-1], offsets[1:], strict=False):
         palette = np.flatnonzero(np.bincount(np.append(guesses[day], choices[day])))
         close = closeness[palette].take(blocks[:, day], axis=1)
         paths, tried = (

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from nextstop.data.tasks import Task
 from nextstop.models.routine.episodes import Episode, Timeline
 from nextstop.models.routine.others import Others, Town
 from nextstop.models.routine.settings import RoutineSettings
-
-T = TypeVar("T")
 
 FEWEST_ROWS = 5000
 """About 1,400 records, each asked several times. With fewer, the built-in score does as well."""
@@ -50,7 +48,7 @@ def count_rows(lessons: Sequence[Lesson]) -> int:
     return sum(len(lesson.episode.asked) for lesson in lessons)
 
 
-def _in_turn(sources: Sequence[Iterator[T]]) -> Iterator[T]:
+def _in_turn[T](sources: Sequence[Iterator[T]]) -> Iterator[T]:
     """The first item of each source, then the second of each, and so on."""
     waiting = deque(sources)
     while waiting:

@@ -32,7 +32,7 @@ class Lists(NamedTuple):
     prior: Float32s
     """The log-odds that the network corrects. Shape (n_rows, n_candidates)."""
 
-    def take(self, rows: Int64s | slice) -> "Lists":
+    def take(self, rows: Int64s | slice) -> Lists:
         return Lists(self.features[rows], self.context[rows], self.prior[rows])
 
 

@@ -29,12 +29,12 @@ class Town:
     index: SignatureIndex | None
 
     @classmethod
-    def of(cls, task: Task, searchable: bool) -> "Town":
+    def of(cls, task: Task, searchable: bool) -> Town:
         x, y = np.nonzero(task.cell_visits)
         return cls(
             read_only(cell_keys(x, y), np.int64),
             read_only(task.cell_visits[x, y], np.int64),
-            SignatureIndex.of(task) if searchable else None,
+            SignatureIndex.of(task) if searchable and not task.private else None,
         )
 
     def visits_of_others(self, keys: Int64s, timeline: Timeline) -> Int64s:
@@ -60,7 +60,7 @@ class Others:
     days_off: Bools | None = None
 
     @classmethod
-    def of(cls, task: Task, town: Town, episode: Episode, settings: RoutineSettings) -> "Others":
+    def of(cls, task: Task, town: Town, episode: Episode, settings: RoutineSettings) -> Others:
         timeline, seen = episode.timeline, episode.seen
         if len(seen) >= settings.short_history_records:
             return cls(town, np.empty(0, np.int64))

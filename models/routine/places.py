@@ -42,7 +42,7 @@ class Places:
     """The place of each seen record."""
 
     @classmethod
-    def of(cls, episode: Episode, borrowed: Int64s) -> "Places":
+    def of(cls, episode: Episode, borrowed: Int64s) -> Places:
         """`borrowed` holds the keys of other people's cells that are to be places too."""
         timeline, seen = episode.timeline, episode.seen
         # Latest first, so that the oldest of equally visited cells are the ones left out.

@@ -76,5 +76,5 @@ def _record_weights(matches: Matches, counts: Int64s, settings: SimilaritySettin
     """The weight of one record of each neighbour. Shape (n_neighbours,)."""
     thresholds = settings.close_distance, settings.acceptable_distance
     grade = np.interp(matches.distances, thresholds, (1, settings.weak_weight))
-    weights: Float64s = grade * settings.neighbour_records / max(counts.sum(), 1)
+    weights: Float64s = grade * settings.neighbour_records / max(int(counts.sum()), 1)
     return weights

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from typing import Any, Self
@@ -82,6 +84,11 @@ class Progress:
     def write(self, folder: Location, epoch: int) -> None:
         """Store the epoch just finished. The one before stays whole until this one is."""
         checkpoints = folder / CHECKPOINTS
+        if epoch == 1:  # This marks the states that follow as ours, should the run be killed.
+            unstarted = {lesson: History() for lesson in self.record.lessons}
+            self.record.model_copy(update={"lessons": unstarted}).write(
+                checkpoints / CHECKPOINT_FILE
+            )
         for (lesson, saved), state in self.states.items():
             if saved == epoch:
                 (checkpoints / _state_file(lesson, saved)).write_bytes(
@@ -89,7 +96,7 @@ class Progress:
                 )
         (folder / METRICS_FILE).write_bytes(self._metrics().encode())
         self.record.write(checkpoints / CHECKPOINT_FILE)
-        _delete_states(checkpoints, but={_state_file(*kept) for kept in self.states})
+        _delete_states(checkpoints, self.record.lessons, {_state_file(*k) for k in self.states})
 
     def _kept(self) -> set[tuple[str, int]]:
         histories = self.record.lessons.items()
@@ -111,8 +118,22 @@ class Progress:
 
 def discard_checkpoints(folder: Location) -> None:
     """Forget the run in `folder`. A model saved there stays until the next one replaces it."""
-    (folder / CHECKPOINTS / CHECKPOINT_FILE).delete()
-    _delete_states(folder / CHECKPOINTS, but=set())
+    if (file := folder / CHECKPOINTS / CHECKPOINT_FILE).is_file():
+        lessons = Checkpoint.read(file).lessons
+        _delete_states(folder / CHECKPOINTS, lessons, but=set())
+        file.delete()
+
+
+def state_files(folder: Location) -> list[Location]:
+    """The files in `folder` that are named as a lesson's states are."""
+    files = (folder / CHECKPOINTS).files()
+    return [file for file in files if fnmatch(file.name, _state_file("*", "*"))]
+
+
+def is_metrics(file: Location) -> bool:
+    """Whether a run wrote this `metrics.csv`."""
+    with file.open() as stream:
+        return bool(re.match(rb"network,epoch,.*_loss,.*seconds\b", stream.read(4096)))
 
 
 def _find_checkpoint(course: Course, folder: Location | None) -> Checkpoint:
@@ -149,8 +170,10 @@ def _state_file(lesson: str, epoch: int | str) -> str:
     return f"{lesson}-epoch-{epoch}.safetensors"
 
 
-def _delete_states(checkpoints: Location, but: set[str]) -> None:
-    """Half-written ones too, and no file of anyone else's."""
+def _delete_states(checkpoints: Location, lessons: Iterable[str], but: set[str]) -> None:
+    """These lessons' states, half-written ones too, and no file of anyone else's."""
+    checkpoints.delete_partials()
+    ours = re.compile("|".join(_state_file(lesson, r"\d+") for lesson in lessons))
     for file in checkpoints.files():
-        if fnmatch(file.name, f"*{_state_file('', '*')}*") and file.name not in but:
+        if ours.fullmatch(file.name) and file.name not in but:
             file.delete()

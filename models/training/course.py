@@ -148,7 +148,8 @@ def _dealt_users(counts: Int64s, rank: int, ranks: int) -> Int64s:
     """One rank's users, when those with examples are dealt by size, back and forth."""
     by_size = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     turn = np.arange(len(by_size)) % (2 * ranks)
-    return np.sort(by_size[np.minimum(turn, 2 * ranks - 1 - turn) == rank])
+    users: Int64s = np.sort(by_size[np.minimum(turn, 2 * ranks - 1 - turn) == rank])
+    return users
 
 
 def _contents(value: Any) -> Iterator[Any]:

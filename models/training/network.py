@@ -1,7 +1,6 @@
 """The interface of models that the training loop fits."""
 
 from abc import ABC, abstractmethod
-from typing import Generic, TypeVar
 
 import torch
 
@@ -10,11 +9,8 @@ from nextstop.models.base import Model
 from nextstop.models.training.course import Course, Lesson, TrainingSettings, Weights
 from nextstop.models.training.loop import CPU, run_course
 
-SettingsT = TypeVar("SettingsT", bound=TrainingSettings)
-DataT = TypeVar("DataT")
 
-
-class Network(Model[SettingsT], ABC, Generic[SettingsT, DataT]):
+class Network[SettingsT: TrainingSettings, DataT](Model[SettingsT], ABC):
     """List it before the task's interface: `class M(Network[S, Data], Forecaster[S, Pool])`."""
 
     device = CPU

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self, TypeVar, cast
+from typing import Self, cast
 
 import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Ranks:
         names = dict.fromkeys(name for own in everyone for name in own)
         return {name: sum(own.get(name, 0.0) for own in everyone) for name in names}
 
-    def from_first(self, make: Callable[[], Value]) -> Value:
+    def from_first[Value](self, make: Callable[[], Value]) -> Value:
         """What `make` returns on rank 0, where alone it runs."""
         values = [make() if self.rank == 0 else None]
         if self.grouped:

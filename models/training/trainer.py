@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,8 +13,6 @@ from nextstop.arrays import Int64s
 from nextstop.errors import InputError, NextstopError
 from nextstop.models.training.course import Batch, Course, Examples
 from nextstop.models.training.ranks import Ranks
-
-Item = TypeVar("Item")
 
 STEPS_BETWEEN_CHECKS = 32
 """Reading a loss makes a GPU and all ranks wait, so it is done only this often."""
@@ -174,7 +171,7 @@ class Trainer:
             )
 
 
-def _one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+def _one_ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
     """The same items, each made on a thread while the one before is in use."""
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, items, None)

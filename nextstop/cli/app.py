@@ -73,6 +73,9 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:
         print(f"nextstop: {error}", file=sys.stderr)
         sys.exit(1)
+    except MemoryError:
+        print("nextstop: out of memory. Split the data, or use a larger machine.", file=sys.stderr)
+        sys.exit(1)
     finally:
         log.removeHandler(handler)
         log.setLevel(logging.NOTSET)

@@ -1,6 +1,6 @@
 """`nextstop crowd`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -8,16 +8,13 @@ import nextstop
 from nextstop.cli import options, printing
 from nextstop.cli.read_options import with_read_options
 
-if TYPE_CHECKING:
-    from nextstop.data.options import ReadKeywords
-
 
 @with_read_options
 def crowd(
     data: Annotated[str, typer.Argument(help="A city's records.")],
     out: Annotated[str, typer.Option(metavar="PATH", help="The file to write.")],
     days: Annotated[int, typer.Option(metavar="N", help="How many days to forecast.")],
-    reading: "ReadKeywords",
+    reading: options.Reading,
     start: options.From = None,
     min_count: Annotated[
         float, typer.Option(metavar="PEOPLE", help="Withhold cells with fewer people than this.")

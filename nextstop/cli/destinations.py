@@ -1,6 +1,6 @@
 """`nextstop destinations`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -8,16 +8,13 @@ import nextstop
 from nextstop.cli import options, printing
 from nextstop.cli.trip_options import with_trip_options
 
-if TYPE_CHECKING:
-    from nextstop.data.trips.options import TripKeywords
-
 
 @with_trip_options
 def destinations(
     prefixes: Annotated[str, typer.Argument(help="The points so far of unfinished trips.")],
     history: Annotated[str, typer.Option(metavar="TRIPS", help="Earlier trips, whole.")],
     out: Annotated[str, typer.Option(metavar="PATH", help="The file to write.")],
-    reading: "TripKeywords",
+    reading: options.Reading,
     top: Annotated[int, typer.Option(metavar="K", help="Places to rank for each trip.")] = 10,
     recovered: Annotated[
         str | None,

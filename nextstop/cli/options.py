@@ -6,6 +6,8 @@ import typer
 
 from nextstop.errors import InputError
 
+Reading = dict[str, Any]
+"""The reading flags that the user gave, as keywords."""
 Data = Annotated[
     list[str], typer.Argument(metavar="DATA...", help="A file or folder for each city.")
 ]

@@ -1,15 +1,12 @@
 """`nextstop predict` and `nextstop explain`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import nextstop
 from nextstop.cli import options, printing
 from nextstop.cli.read_options import with_read_options
-
-if TYPE_CHECKING:
-    from nextstop.data.options import ReadKeywords
 
 
 @with_read_options
@@ -18,7 +15,7 @@ def predict(
     out: Annotated[
         str, typer.Option(metavar="PATH", help="The file to write, or a folder for several cities.")
     ],
-    reading: "ReadKeywords",
+    reading: options.Reading,
     days: Annotated[
         int | None, typer.Option(metavar="N", help="Forecast every slot of N days for every user.")
     ] = None,

@@ -1,13 +1,11 @@
 """`nextstop prepare`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from nextstop.cli import options
 from nextstop.cli.read_options import with_read_options
-
-if TYPE_CHECKING:
-    from nextstop.data.options import ReadKeywords
 
 
 @with_read_options
@@ -16,10 +14,13 @@ def prepare(
         list[str], typer.Argument(metavar="INPUT", help="A file or folder for each city.")
     ],
     out: Annotated[str, typer.Option(metavar="DIR", help="The folder to write.")],
-    reading: "ReadKeywords",
+    reading: options.Reading,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace the prepared data that DIR holds.")
+    ] = False,
 ) -> None:
     """Read, check and grid data once, into a folder that every command reads quickly."""
     from nextstop.pipelines.prepare import prepare
 
-    for folder in prepare(inputs, out, **reading):
+    for folder in prepare(inputs, out, replace=replace, **reading):
         print(folder)

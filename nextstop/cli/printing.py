@@ -34,7 +34,7 @@ def print_rows(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str 
     console.print(table)
 
 
-def print_table(table: "pa.Table", title: str = "") -> None:
+def print_table(table: pa.Table, title: str = "") -> None:
     print_rows(table.column_names, zip(*table.to_pydict().values(), strict=True), title)
 
 
@@ -43,7 +43,7 @@ def print_notes(notes: Mapping[str, Any], indent: str = "  ") -> None:
         print(f"{indent}{note}: {shown(value)}")
 
 
-def print_written(written: "Written") -> None:
+def print_written(written: Written) -> None:
     from nextstop.data.tables.columns import counted
 
     rows, users = counted(written.rows, "row"), counted(written.users, "user")
@@ -51,7 +51,7 @@ def print_written(written: "Written") -> None:
     print_notes(written.notes)
 
 
-def print_comparison(comparison: "Comparison") -> None:
+def print_comparison(comparison: Comparison) -> None:
     print(comparison.description)
     titles, first = comparison.titles, next(iter(comparison.measures))
     for title, estimates, sign in (
@@ -69,7 +69,7 @@ def print_comparison(comparison: "Comparison") -> None:
         print_notes(notes)
 
 
-def with_interval(estimate: "Estimate", sign: str = "") -> str:
+def with_interval(estimate: Estimate, sign: str = "") -> str:
     value, _, high = estimate
     decimals = 4 if abs(value) < 1 and not high - value > 0.2 else 2
     margin = "" if math.isnan(high) else f" ±{high - value:.{decimals}f}"

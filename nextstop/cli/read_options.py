@@ -15,7 +15,7 @@ _FLAGS = {
     "columns": ("ROLE=NAME,...", "Your names for uid, time, lat, lng, geometry, or d, t, x, y."),
     "cell_meters": ("METERS", "The side of a grid cell. Default: 500."),
     "slot_minutes": ("MINUTES", "The length of a time slot. Default: 30."),
-    "date_order": ("ORDER", "day-first or month-first, for dates such as 04/10/2012."),
+    "date_order": ("ORDER", "day-first, month-first or year-first, for dates such as 04/10/12."),
     "coordinates": ("KIND", "What x and y are: degrees, cells, or a system such as EPSG:2056."),
     "area": ("S,W,N,E", "Keep only the GPS points in this box, given in degrees."),
     "grid_size": ("CELLS", "Cells along each side, for data in grid cells. Default: 200."),

@@ -1,15 +1,12 @@
 """`nextstop report`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import nextstop
 from nextstop.cli import options
 from nextstop.cli.trip_options import with_trip_options
-
-if TYPE_CHECKING:
-    from nextstop.data.trips.options import TripKeywords
 
 
 @with_trip_options
@@ -23,7 +20,7 @@ def report(
         ),
     ],
     out: Annotated[str, typer.Option(metavar="FILE.html", help="The file to write.")],
-    reading: "TripKeywords",
+    reading: options.Reading,
     truth: Annotated[
         str | None, typer.Option(metavar="PATH", help="What happened. Adds the scores.")
     ] = None,

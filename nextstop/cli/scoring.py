@@ -1,6 +1,6 @@
 """`nextstop evaluate`, `validate` and `backtest`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,16 +10,12 @@ from nextstop.cli.read_options import with_read_options
 from nextstop.cli.trip_options import with_trip_options
 from nextstop.errors import InputError
 
-if TYPE_CHECKING:
-    from nextstop.data.options import ReadKeywords
-    from nextstop.data.trips.options import TripKeywords
-
 
 @with_trip_options
 def evaluate(
     predictions: Annotated[str, typer.Argument(help="Predicted cells, or ranked destinations.")],
     truth: Annotated[str, typer.Argument(help="What happened. It may hold more days and users.")],
-    reading: "TripKeywords",
+    reading: options.Reading,
     edition: options.Edition = 2025,
     by: Annotated[
         Literal["user", "day"] | None, typer.Option(help="Add a row for each user or day.")
@@ -46,7 +42,7 @@ def evaluate(
 def validate(
     submission: Annotated[str, typer.Argument(help="A challenge submission, CSV or CSV.gz.")],
     data: Annotated[str, typer.Argument(help="The masked file that it answers.")],
-    reading: "ReadKeywords",
+    reading: options.Reading,
 ) -> None:
     """Check a submission by the official validator's rules, and list every kind of fault."""
     faults = nextstop.validate(submission, data, **reading)
@@ -61,7 +57,7 @@ def validate(
 @with_trip_options
 def backtest(
     data: options.Data,
-    reading: "TripKeywords",
+    reading: options.Reading,
     model: Annotated[
         list[str] | None,
         typer.Option(

@@ -1,15 +1,12 @@
 """`nextstop train`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import nextstop
 from nextstop.cli import options
 from nextstop.cli.trip_options import with_trip_options
-
-if TYPE_CHECKING:
-    from nextstop.data.trips.options import TripKeywords
 
 
 @with_trip_options
@@ -19,7 +16,7 @@ def train(
     ],
     data: options.Data,
     out: Annotated[str, typer.Option(metavar="DIR", help="The folder for the model.")],
-    reading: "TripKeywords",
+    reading: options.Reading,
     restart: Annotated[
         bool, typer.Option("--restart", help="Discard a network's checkpoints in DIR first.")
     ] = False,

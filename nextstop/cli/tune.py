@@ -10,7 +10,6 @@ from nextstop.cli import options, printing
 from nextstop.cli.trip_options import with_trip_options
 
 if TYPE_CHECKING:
-    from nextstop.data.trips.options import TripKeywords
     from nextstop.pipelines.tuning.records import Search
 
 SHOWN_TRIALS = 4
@@ -23,7 +22,7 @@ def tune(
     out: Annotated[
         str, typer.Option(metavar="DIR", help="The folder for best.yaml and trials.csv.")
     ],
-    reading: "TripKeywords",
+    reading: options.Reading,
     trials: Annotated[
         int | None,
         typer.Option(metavar="N", help="Trials in all. Default: 30, or all that the time allows."),
@@ -103,7 +102,7 @@ def tune(
         print(f"Check it on the held-back period with: backtest --model {before} --model {after}")
 
 
-def _print_leaders(search: "Search") -> None:
+def _print_leaders(search: Search) -> None:
     """A column for each of the best trials, and for the defaults."""
     shown = [
         trial

@@ -8,6 +8,10 @@ from nextstop.data.storage import Location
 from nextstop.errors import InputError
 
 
+class ForeignFileError(InputError):
+    """A file is missing, or is not the document that its name suggests."""
+
+
 class _Versioned(BaseModel):
     format_version: int
 
@@ -28,7 +32,7 @@ class Document(BaseModel):
     @classmethod
     def read(cls, location: Location) -> Self:
         if not location.is_file():
-            raise InputError(f"{location} is missing, so this is not {cls.describes}.")
+            raise ForeignFileError(f"{location} is missing, so this is not {cls.describes}.")
         text = location.read_bytes()
         try:
             found = _Versioned.model_validate_json(text).format_version
@@ -39,6 +43,6 @@ class Document(BaseModel):
                 )
             return cls.model_validate_json(text)
         except ValidationError as error:
-            raise InputError(
+            raise ForeignFileError(
                 f"{location} does not describe {cls.describes}: {error.errors()[0]['msg']}."
             ) from error

@@ -17,7 +17,8 @@ from nextstop.data.projection import cells_of, fitted, lattice_at, on_grid
 from nextstop.data.sieve import LAST_DAY, Sieve
 from nextstop.data.tables.columns import counted, joined, listed
 from nextstop.data.tables.parts import BLOCK_ROWS
-from nextstop.data.tables.times import DAY_SECONDS, EPOCH
+from nextstop.data.tables.times import EPOCH
+from nextstop.data.time_zones import DAY_SECONDS
 from nextstop.data.trajectories import Records, Slots
 from nextstop.errors import InputError
 

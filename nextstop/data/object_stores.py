@@ -46,7 +46,7 @@ class Address(NamedTuple):
     options: dict[str, str]
 
     @classmethod
-    def parse(cls, uri: str) -> "Address":
+    def parse(cls, uri: str) -> Address:
         """The messages never repeat `uri`, which may hold a secret until it has passed."""
         scheme, _, rest = uri.partition("://")
         if scheme not in _OPTIONS:

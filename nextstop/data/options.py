@@ -5,14 +5,17 @@ from collections.abc import Mapping
 from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any, Literal, Self, TypedDict
-from zoneinfo import available_timezones
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from nextstop.data.grid import Grid
+from nextstop.data.time_zones import zone_names
 from nextstop.errors import InputError, unknown_name
 
 MINUTES_PER_DAY = 24 * 60
+
+
+DateOrder = Literal["day-first", "month-first", "year-first"]
 
 
 class ReadKeywords(TypedDict, total=False):
@@ -22,7 +25,7 @@ class ReadKeywords(TypedDict, total=False):
     columns: Mapping[str, str] | str | None
     cell_meters: float | None
     slot_minutes: int | None
-    date_order: Literal["day-first", "month-first"] | None
+    date_order: DateOrder | None
     coordinates: str | None
     area: tuple[float, float, float, float] | str | None
     grid_size: int | None
@@ -40,7 +43,7 @@ class ReadOptions(BaseModel):
     """The column that plays each role, as a mapping or as text: `uid=person,time=seen`."""
     cell_meters: float = Field(default=500.0, ge=1, le=100_000)
     slot_minutes: int = Field(default=30, ge=1)
-    date_order: Literal["day-first", "month-first"] | None = None
+    date_order: DateOrder | None = None
     coordinates: str | None = None
     """What x and y are: `degrees`, `cells`, or a reference system such as EPSG:2056."""
     area: tuple[float, float, float, float] | None = None
@@ -87,7 +90,7 @@ class ReadOptions(BaseModel):
     def _known_zone(cls, name: str | None) -> str | None:
         if name is None:
             return None
-        zones = {zone.lower(): zone for zone in available_timezones()}
+        zones = {zone.lower(): zone for zone in zone_names()}
         if name.lower() in zones:
             return zones[name.lower()]
         nearest = get_close_matches(name.lower(), zones, n=1, cutoff=0.5)

@@ -13,7 +13,7 @@ from nextstop.data.points import Positions
 from nextstop.data.projection import cells_of
 from nextstop.data.storage import Location
 from nextstop.data.tables import Column, Ids, Source
-from nextstop.data.tables.times import DAY_SECONDS
+from nextstop.data.time_zones import DAY_SECONDS
 from nextstop.data.trajectories import Trajectories
 
 

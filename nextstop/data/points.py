@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import resources
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from nextstop.data.tables import BadValue, Column, Ids, Labels, Moments, Source,
 from nextstop.data.tables.columns import joined, numbers
 from nextstop.data.tables.geometry import coordinates
 from nextstop.data.terms import local_times
+from nextstop.data.time_zones import zone_city
 from nextstop.data.trajectories import Trajectories
 
 MOST_IMPOSSIBLE = 0.01
@@ -77,6 +77,8 @@ def points_of(records: Trajectories, label: str) -> Points:
 
 class Positions(Column):
     """Latitude and longitude, from columns of those names, from x and y, or from a geometry."""
+
+    row_bytes = 48
 
     def __init__(self, source: Source, roles: Sequence[str]) -> None:
         super().__init__(*source.require(*roles))
@@ -146,7 +148,7 @@ class Positions(Column):
         return f"{fact} If these are not degrees, name their system: --coordinates EPSG:2056, say."
 
     def _refuse_swapped(self, lat: float, lng: float, zone: str, row: int) -> None:
-        if (city := _city_of(zone)) is None or abs(lng) > 90:
+        if (city := zone_city(zone)) is None or abs(lng) > 90:
             return
         as_given, swapped = (_degrees_apart(place, city) for place in ((lat, lng), (lng, lat)))
         if as_given > FAR_DEGREES and swapped < as_given / 3:
@@ -161,16 +163,6 @@ class Positions(Column):
         if self.is_geometry:
             return "a geometry that has the longitude first"
         return f"--columns lat={self.names[1]},lng={self.names[0]}"
-
-
-def _city_of(zone: str) -> tuple[float, float] | None:
-    """The latitude and longitude of the city that a time zone is named after, to a degree."""
-    table = resources.files("tzdata").joinpath("zoneinfo/zone.tab").read_text("utf-8")
-    for line in table.splitlines():
-        if (fields := line.split("\t"))[2:3] == [zone]:
-            place = fields[1]  # +DDMM+DDDMM, or the same with seconds
-            return float(place[:3]), float(place[len(place) // 2 :][:4])
-    return None
 
 
 def _degrees_apart(one: tuple[float, float], other: tuple[float, float]) -> float:

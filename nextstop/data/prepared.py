@@ -12,6 +12,7 @@ import pyarrow as pa
 from nextstop.arrays import offsets_of
 from nextstop.data.documents import Document
 from nextstop.data.grid import Grid
+from nextstop.data.limits import excess_rows, memory_bytes
 from nextstop.data.storage import Location, PathLike
 from nextstop.data.trajectories import Records
 from nextstop.data.writing import check_writable
@@ -19,6 +20,7 @@ from nextstop.errors import InputError
 
 PREPARED_FILE = "prepared.json"
 SHARD_ROWS = 1 << 22
+ROW_BYTES = 9
 
 _SHARD_NAME = re.compile(r"shard-\d{5,}-[0-9a-f]{12}\.parquet")
 
@@ -87,6 +89,8 @@ def read_prepared(folder: Location) -> Records:
     from pyarrow import parquet
 
     described = Prepared.read(folder / PREPARED_FILE)
+    if excess := excess_rows(described.rows, ROW_BYTES, memory_bytes()):
+        raise InputError(f"{folder} {excess}")
     columns: dict[str, Any] = {
         name: np.empty(described.rows, kind) for name, kind in Records.row_types.items()
     }

@@ -1,5 +1,6 @@
 """Between degrees and the cells of a grid."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -98,6 +99,13 @@ def fitted(lattice: Grid, x: Cells, y: Cells, most: int = MOST_CELLS) -> Grid:
     return lattice.model_copy(
         update={"width": size[0], "height": size[1], "origin_meters": tuple(origin)}
     )
+
+
+def cropped(grid: Grid, low: Sequence[int], high: Sequence[int]) -> Grid:
+    """The grid of the cells from `low` to `high`, each an x and a y, which may lie off `grid`."""
+    origin = (o + (c - 1) * grid.cell_meters for o, c in zip(grid.origin_meters, low, strict=True))
+    size = {"width": high[0] - low[0] + 1, "height": high[1] - low[1] + 1}
+    return grid.model_copy(update={"origin_meters": tuple(origin), **size})
 
 
 def grid_around(lat: Float64s, lng: Float64s, cell_meters: float) -> Grid:

@@ -88,7 +88,7 @@ def city_names(inputs: Sequence[Given]) -> list[str]:
     ]
     files = [re.sub(_EXTENSIONS, "", path.name) for path in paths]
     folders = [path.parent.name or path.name for path in paths]
-    for names in (files, folders, list(map("{}-{}".format, folders, files))):
+    for names in (files, folders, list(map("{}-{}".format, folders, files, strict=False))):
         name, count = Counter(map(str.casefold, names)).most_common(1)[0]
         if count == 1:
             return names

@@ -7,7 +7,7 @@ import numpy as np
 from nextstop.arrays import Bools
 from nextstop.data.points import Points
 from nextstop.data.tables.columns import counted
-from nextstop.data.tables.times import DAY_SECONDS
+from nextstop.data.time_zones import DAY_SECONDS
 from nextstop.errors import InputError
 
 log = logging.getLogger("nextstop")
@@ -45,8 +45,7 @@ class Sieve:
 
     def drop_stray_times(self) -> None:
         """Drop the small clusters of days that lie before or after all the others."""
-        day = self.points.time.local / DAY_SECONDS
-        day = np.fmin(np.fmax(day, 0, out=day), LAST_DAY, out=day).astype(np.int32)
+        day = np.fmin(np.fmax(self.points.time.local / DAY_SECONDS, 0), LAST_DAY).astype(np.int32)
         counts = np.bincount(day[self.kept_rows()])
         days = np.flatnonzero(counts)
         clusters = np.split(days, np.flatnonzero(np.diff(days) > STRAY_GAP_DAYS) + 1)

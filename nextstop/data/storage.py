@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
@@ -36,7 +37,7 @@ class Location:
     """The `?options` of an object store's address."""
 
     @classmethod
-    def of(cls, given: "PathLike | Location") -> "Location":
+    def of(cls, given: PathLike | Location) -> Location:
         if isinstance(given, Location):
             return given
         shown = os.fspath(given)
@@ -51,11 +52,11 @@ class Location:
     def __str__(self) -> str:
         return self.shown
 
-    def __truediv__(self, name: str) -> "Location":
+    def __truediv__(self, name: str) -> Location:
         path, shown = (posixpath.join(text, name) for text in (self.path, self.shown))
         return Location(self.filesystem, path, shown, self.query)
 
-    def sibling(self, name: str) -> "Location":
+    def sibling(self, name: str) -> Location:
         """`name` in the same folder. Nothing stands beside a bucket, so there it is inside."""
         if self._is_bucket:
             return self / name
@@ -93,12 +94,21 @@ class Location:
     def is_folder(self) -> bool:
         return bool(self.info().type == fs.FileType.Directory)
 
-    def is_same(self, other: "Location") -> bool:
+    def is_same(self, other: Location) -> bool:
         if self.is_local and other.is_local:
+            with suppress(OSError):  # This also sees through a disk that ignores letter case.
+                return os.path.samefile(self.path, other.path)
             return os.path.realpath(self.path) == os.path.realpath(other.path)
-        return self.path == other.path and type(self.filesystem) is type(other.filesystem)
+        same_store = type(self.filesystem) is type(other.filesystem)
+        return same_store and self.path.rstrip("/") == other.path.rstrip("/")
 
-    def files(self, recursive: bool = False) -> list["Location"]:
+    def is_inside(self, folder: Location) -> bool:
+        """Whether this lies at any depth under `folder`, as written or with links followed."""
+        paths = {self.path, os.path.realpath(self.path)} if self.is_local else {self.path}
+        above = (parent for path in paths for parent in PurePosixPath(path).parents)
+        return any(folder.is_same(Location(self.filesystem, str(path), "")) for path in above)
+
+    def files(self, recursive: bool = False) -> list[Location]:
         """The files in this folder, by name. None if there is no such folder."""
         selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
         with self._explained():
@@ -112,9 +122,9 @@ class Location:
         with self._explained():
             return self.filesystem.open_input_file(self.path)
 
-    def stream(self, compression: str | None = None) -> pa.NativeFile:
-        """The file's bytes from first to last, decompressed."""
-        return pa.input_stream(self.open(), compression, None if self.is_local else REQUEST_BYTES)
+    def stream(self) -> pa.NativeFile:
+        """The file's bytes as stored, from first to last."""
+        return pa.input_stream(self.open(), None, None if self.is_local else REQUEST_BYTES)
 
     def read_bytes(self) -> bytes:
         with self.open() as file, self._explained():

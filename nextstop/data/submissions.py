@@ -9,6 +9,7 @@ from pyarrow import compute as pc
 
 from nextstop.arrays import Bools, Int64s
 from nextstop.data.storage import Location
+from nextstop.data.tables.parts import READ_ERRORS, open_stream
 from nextstop.data.trajectories import Slots
 from nextstop.errors import InputError
 
@@ -121,16 +122,15 @@ def _is_header(line: bytes, faults: _Faults) -> bool:
 
 def _lines(submission: Location) -> Iterator[pa.Array]:
     """The lines as they are: a CSV reader would forgive what the official validator does not."""
-    submission.open().close()
     rest = b""
     try:
-        with submission.filesystem.open_input_stream(submission.path) as stream:
+        with open_stream(submission) as stream:
             while block := stream.read(BLOCK_BYTES):
                 whole, newline, rest = (rest + block).rpartition(b"\n")
                 if len(rest) > BLOCK_BYTES:
                     raise InputError(f"{submission} is not lines of text. Submit CSV or CSV.gz.")
                 if newline:
                     yield pc.split_pattern(pa.array([whole]), "\n").flatten().view(pa.string())
-    except OSError as error:
+    except READ_ERRORS as error:
         raise InputError(f"{submission} is damaged or cut short: {error}.") from error
     yield pa.array([rest] if rest else [], pa.binary()).view(pa.string())

@@ -34,6 +34,8 @@ class Task:
     """When each user has a hidden record. None asks for every slot of `days` instead."""
     days_off: Bools
     """Whether each day from 0 to the last one seen or asked about is a day off."""
+    private: bool = False
+    """Whether the answers will be published, so that no user may lend their places to another."""
 
     @classmethod
     def of(
@@ -42,7 +44,7 @@ class Task:
         days: range,
         users: Int64s,
         record_times: Slots | None = None,
-    ) -> "Task":
+    ) -> Task:
         n_days = max(days.stop, int(history.day.max(initial=0)) + 1)
         times = [history, record_times] if record_times else [history]
         return cls(history, days, users, record_times, infer_days_off(history.grid, times, n_days))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from nextstop.data.challenge import MASK
 from nextstop.data.grid import Grid
 from nextstop.data.projection import cell_centers
-from nextstop.data.tables.times import DAY_SECONDS
+from nextstop.data.time_zones import DAY_SECONDS
 from nextstop.data.trajectories import Forecast, Records, Trajectories
 from nextstop.errors import InputError
 

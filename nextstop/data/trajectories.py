@@ -81,11 +81,11 @@ class Slots:
         rows, offsets = rows_of_groups(self.offsets, users)
         return self._with_rows(rows, ids=self.ids.take(users), offsets=offsets)
 
-    def times(self) -> "Slots":
+    def times(self) -> Slots:
         """Who and when, without where."""
         return Slots(self.grid, self.ids, self.offsets, self.day, self.slot)
 
-    def located(self, x: NDArray[Any], y: NDArray[Any]) -> "Trajectories":
+    def located(self, x: NDArray[Any], y: NDArray[Any]) -> Trajectories:
         """These rows, placed in the cells `x`, `y`."""
         return Trajectories(self.grid, self.ids, self.offsets, self.day, self.slot, x, y)
 
@@ -127,7 +127,7 @@ class Trajectories(Slots):
         np.add.at(visits.reshape(-1), self.cells(), 1)
         return visits
 
-    def at(self, slots: Slots) -> tuple["Trajectories", Bools]:
+    def at(self, slots: Slots) -> tuple[Trajectories, Bools]:
         """The cells in `slots` of the same users, and whether each of those rows was found."""
         known, wanted = self.user_times(), slots.user_times()
         rows = np.minimum(np.searchsorted(known, wanted), len(known) - 1)

@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 from pyarrow import csv
@@ -15,6 +16,7 @@ from pyarrow import csv
 from nextstop.data.storage import Location, PathLike
 from nextstop.data.tables.ids import FORMULA_START
 from nextstop.data.tables.parts import GzipFile, format_of
+from nextstop.data.time_zones import local_clock
 from nextstop.errors import InputError
 
 BLOCK_ROWS = 1 << 19
@@ -107,11 +109,24 @@ def _inert(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """The column, with an apostrophe before any text that a spreadsheet would run."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
+    if getattr(column.type, "tz", None):
+        return _zoned_text(column.combine_chunks(), " ", "")
     if column.type not in (pa.string(), pa.large_string()):
         return column
     if not pc.any(pc.match_substring_regex(pc.unique(column), f"^{FORMULA_START}")).as_py():
         return column
     return pc.replace_substring_regex(column, f"^({FORMULA_START})", r"'\1")
+
+
+def _zoned_text(times: pa.Array, before_clock: str, in_offset: str) -> pa.Array:
+    """Times with their offsets, such as 2024-01-31 08:30:00+0100."""
+    clock, offsets = local_clock(times)
+    distinct, which = np.unique(offsets.astype(np.int64) // 60, return_inverse=True)
+    signed = [
+        f"{'+-'[m < 0]}{abs(m) // 60:02}{in_offset}{abs(m) % 60:02}" for m in distinct.tolist()
+    ]
+    text = pc.replace_substring(clock.cast(pa.string()), " ", before_clock)
+    return pc.binary_join_element_wise(text, pa.array(signed, pa.string()).take(which), "")
 
 
 def _parquet(schema: pa.Schema, blocks: Iterable[pa.Table], sink: Any) -> None:
@@ -145,6 +160,8 @@ def _as_json(column: pa.Array) -> pa.Array:
         column = pc.if_else(pc.is_finite(column), column, None)
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return column.cast(pa.string()).fill_null("null")
+    if getattr(column.type, "tz", None):
+        column = _zoned_text(column, "T", ":")
     coded = column.dictionary_encode()
     texts = [
         json.dumps(v, default=lambda time: time.isoformat()) for v in coded.dictionary.to_pylist()

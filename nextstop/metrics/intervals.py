@@ -38,6 +38,6 @@ class UserMeasure:
         margin = float(stdtrit(n - 1, 0.975) * np.sqrt(influence @ influence * n / (n - 1)))
         return Estimate(mean, mean - margin, mean + margin)
 
-    def __sub__(self, other: "UserMeasure") -> "UserMeasure":
+    def __sub__(self, other: UserMeasure) -> UserMeasure:
         """The paired difference from another model's measure of the same users."""
         return UserMeasure(self.values - other.values, self.weights)

@@ -73,7 +73,7 @@ class Scores:
         return self._table("d", pa.array(days), group)
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Scores"]) -> "Scores":
+    def concatenate(cls, parts: Sequence[Scores]) -> Scores:
         """The scores of several shards or cities, whose users are distinct people."""
         starts = np.cumsum([0, *(len(part.ids) for part in parts)])
         ids = [part.ids for part in parts]

@@ -11,7 +11,8 @@ from nextstop.data.points import Positions
 from nextstop.data.projection import cells_of
 from nextstop.data.storage import Location
 from nextstop.data.tables import Floats, Given, Ids, Source, Times, is_path
-from nextstop.data.tables.times import DAY_SECONDS, EPOCH
+from nextstop.data.tables.times import EPOCH
+from nextstop.data.time_zones import DAY_SECONDS
 from nextstop.errors import InputError
 from nextstop.pipelines.crowd import KINDS, MIN_COUNT, CrowdManifest, crowd_manifest_of
 from nextstop.pipelines.reporting.labels import period_label
@@ -36,6 +37,8 @@ def with_crowd(report: Report, table: Given) -> Report:
     grid, source = made.grid, Source(file)
     kinds, people = source.read(Ids("kind"), Floats("people", small=True))
     kind = np.array([KINDS.index(name) for name in kinds.values.to_pylist()])[kinds.codes]
+    if not (kind == 0).any():
+        raise InputError(f"{file} has no cell to draw: all are withheld. Lower --min-count.")
     time, (x, y) = _times(source, grid), _cells(source, grid, kind == 0)
     days = range(made.first_day, made.first_day + made.days)
     times = range(days.start * grid.slots_per_day, days.stop * grid.slots_per_day)
@@ -47,8 +50,6 @@ def with_crowd(report: Report, table: Given) -> Report:
         "withheld, elsewhere is the probability that the model puts in no cell, and stale users "
         f"have no record in the data's last {made.stale_days} days."
     )
-    if not visits.any():
-        raise InputError(f"{file} has no cell to draw: all are withheld. Lower --min-count.")
     sightings = time[kind == 0], x, y, people[kind == 0]
     return replace(
         report,

@@ -42,7 +42,7 @@ def contest_of(found: Mapping[str, Any], label: str) -> Contest:
             {name: [table[model][name].estimate() for model in among] for name in names}
             for table, among in ((backtest.models, models), (backtest.differences, models[1:]))
         )
-    except (ValidationError, KeyError):
+    except ValidationError, KeyError:
         raise InputError(
             f"{label} is neither GeoJSON nor all that `nextstop backtest --json` prints."
         ) from None

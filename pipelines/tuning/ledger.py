@@ -105,7 +105,7 @@ class Ledger:
         log.info("Trial %d%s: %s", number, of, self._summary(ended))
 
     @cached_property
-    def _halving(self) -> "Halving":
+    def _halving(self) -> Halving:
         from nextstop.pipelines.tuning.halving import Halving
 
         return Halving()

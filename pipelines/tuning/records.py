@@ -10,6 +10,7 @@ from nextstop.data.documents import Document
 from nextstop.data.storage import Location, PathLike
 from nextstop.data.writing import write_tables
 from nextstop.errors import InputError
+from nextstop.pipelines.guard import Target
 from nextstop.pipelines.tuning.space import Space, Value
 
 SEARCH_FILE = "search.json"
@@ -124,9 +125,6 @@ class Search(Document):
     def resumed_from(self, folder: Location) -> Self:
         """This search with the trials that `folder` holds, which must be of the same search."""
         if not is_search(folder):
-            for name in (BEST_FILE, TRIALS_FILE):
-                if (folder / name).is_file():
-                    raise InputError(f"{folder / name} is not from a search. Change --out.")
             return self
         found = self.load(folder)
         if difference := _difference(found, self):
@@ -139,6 +137,11 @@ class Search(Document):
 
 def is_search(folder: Location) -> bool:
     return (folder / SEARCH_FILE).is_file()
+
+
+def search_targets(folder: Location) -> list[Target]:
+    made = [Target(folder / name, lambda _: is_search(folder)) for name in (BEST_FILE, TRIALS_FILE)]
+    return [Target(folder), Target.of_document(folder / SEARCH_FILE, Search), *made]
 
 
 def _difference(found: Search, wanted: Search) -> str | None:

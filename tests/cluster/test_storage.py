@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from nextstop import InputError
 from nextstop.data.object_stores import Address
 from nextstop.data.storage import Location
+from nextstop.data.tables.parts import open_stream
 from nextstop.pipelines import locking
 from nextstop.pipelines.resuming import scratch_for
 
@@ -71,7 +72,7 @@ def test_few_requests_write_an_object_and_read_a_compressed_one(bucket, s3_serve
     content = random.Random(0).randbytes(4 << 20)
     file = Location.of(bucket / "noise.gz")
     file.write_bytes(gzip.compress(content, 1))
-    assert file.stream("gzip").read() == content
+    assert open_stream(file).read() == content
     assert (requests("PUT"), requests("GET")) == (1, 1)
 
 

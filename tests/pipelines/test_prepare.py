@@ -67,9 +67,9 @@ def test_earlier_data_stays_whole_until_the_new_is(tmp_path, monkeypatch, masked
     with monkeypatch.context() as patch:
         patch.setattr(Document, "write", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
-            prepare(forecast_table(masked_city), tmp_path)
+            prepare(forecast_table(masked_city), tmp_path, replace=True)
     assert_same(read_records(tmp_path), read_records(GPS))
-    prepare(forecast_table(masked_city), tmp_path)
+    prepare(forecast_table(masked_city), tmp_path, replace=True)
     assert len(list(tmp_path.iterdir())) == 2
 
 
@@ -98,7 +98,7 @@ def test_the_command_reports_what_it_dropped_and_a_fault_leaves_its_output(tmp_p
     assert done.status == 0
     assert "kept 2 of 4 points" in done.err
     assert "dropped 2 points with no" in done.err
-    refused = nextstop("prepare", gps, "--out", tmp_path / "out")
+    refused = nextstop("prepare", gps, "--out", tmp_path / "out", "--replace")
     assert refused.status == 2
     assert "gps.csv, line 1: no column for uid" in refused.err
     assert_same(read_records(tmp_path / "out"), read_records(GPS))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pyarrow import compute as pc
 
 from nextstop.arrays import Bools, Float64s, Int16s
+from nextstop.data.limits import MAX_VALUE_BYTES
 
 MISSING_WORDS = r"^(|na|n/a|#n/a|nan|nat|null|none|<na>|\\n)$"
 
@@ -26,6 +27,8 @@ class Column:
 
     parsed_as: pa.DataType | None = None
     """The type that delimited text is tried as first. Failing that, it arrives as text."""
+    row_bytes = 16
+    """The memory that a row takes while the whole column is read."""
 
     def __init__(self, *names: str) -> None:
         self.names = names
@@ -57,6 +60,7 @@ class Wholes(Column):
     """Whole numbers in `low..high`, or equal to `also`, as int16. `mend` ends a range's message."""
 
     parsed_as = pa.int16()
+    row_bytes = 3
 
     def __init__(
         self, name: str, low: int, high: int, also: int | None = None, mend: str = ""
@@ -133,6 +137,37 @@ def refuse(bad: Bools, values: pa.Array, name: str, cause: str) -> None:
     if bad.any():
         row = int(bad.argmax())
         raise BadValue(row, f"{name} is {shown(values[row].as_py())}, {cause}".rstrip())
+
+
+def overlong_row(values: pa.Array) -> int | None:
+    """The first row whose text or bytes are past the limit, found without decoding a dictionary."""
+    if isinstance(values, pa.ExtensionArray):
+        values = values.storage
+    if pa.types.is_dictionary(values.type):
+        lengths = _lengths(values.dictionary)
+        lengths = lengths and lengths.take(values.indices)
+    else:
+        lengths = _lengths(values)
+    if lengths and (over := is_true(pc.greater(lengths, MAX_VALUE_BYTES))).any():
+        return int(over.argmax())
+    return None
+
+
+def _lengths(values: pa.Array) -> pa.Array | None:
+    """Each value's bytes, if any has too many."""
+    if values.type in (pa.string_view(), pa.binary_view()):
+        # Each view is four 32-bit fields, of which the first is its length.
+        fields = np.frombuffer(values.buffers()[1] or b"", np.int32)
+        lengths = pa.array(fields[4 * values.offset :: 4][: len(values)])
+    elif values.type in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
+        lengths = pc.binary_length(values)
+    else:
+        return None
+    return lengths if (pc.max(lengths).as_py() or 0) > MAX_VALUE_BYTES else None
+
+
+def too_long(name: str) -> str:
+    return f"{name} is longer than the limit of {MAX_VALUE_BYTES} bytes. Is it the right column?"
 
 
 def shown(value: object) -> str:

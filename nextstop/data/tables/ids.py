@@ -45,6 +45,8 @@ class Labels:
 class Ids(Column):
     """Ids. Those in delimited text become numbers only if all are, with no leading zeros."""
 
+    row_bytes = 8
+
     def __init__(self, name: str, optional: bool = False) -> None:
         super().__init__(name)
         self.optional = optional

@@ -1,18 +1,30 @@
 """One file or in-memory table of a source, for the formats that carry their own types."""
 
+import io
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
 from isal import igzip, igzip_lib
 
-from nextstop.data.limits import MOST_GEOJSON_BYTES
+from nextstop.data.limits import (
+    FREE_EXPANSION_BYTES,
+    GEOJSON_MEMORY_FACTOR,
+    MAX_EXPANSION,
+    MAX_VALUE_BYTES,
+    MOST_GEOJSON_BYTES,
+    memory_bytes,
+)
 from nextstop.data.storage import Location
+from nextstop.data.tables.columns import too_long
 from nextstop.errors import InputError
 
 BLOCK_ROWS = 1 << 20
+PREFIXED_BLOCK_ROWS = 256
+"""Values that are stored as changes to the one before have no known size until they are read."""
 
 Wanted = Mapping[str, pa.DataType | None]
 """Columns by name, each with the type that its text should be tried as."""
@@ -34,9 +46,36 @@ def format_of(location: Location) -> tuple[str, str | None]:
 
 def open_stream(location: Location) -> Any:
     """The file's bytes, decompressed. Reading may raise any of `READ_ERRORS`."""
-    if (compression := format_of(location)[1]) == "gzip":
-        return GzipFile(fileobj=location.stream(), mode="rb")
-    return location.stream(compression)
+    if (compression := format_of(location)[1]) is None:
+        return location.stream()
+    stored = _Metered(location.stream(), lambda count: None)
+
+    def limit(expanded: int) -> None:
+        if expanded > FREE_EXPANSION_BYTES + MAX_EXPANSION * stored.count:
+            raise InputError(
+                f"{location} expands to over {MAX_EXPANSION} times its size, which is the "
+                "limit. If it really is a table of records, decompress it first."
+            )
+
+    if compression == "gzip":
+        return io.BufferedReader(_Metered(GzipFile(fileobj=stored, mode="rb"), limit))
+    return io.BufferedReader(_Metered(pa.CompressedInputStream(stored, compression), limit))
+
+
+class _Metered(io.RawIOBase):
+    """A stream that tells `check` how many bytes it has given so far."""
+
+    def __init__(self, stream: Any, check: Callable[[int], None]) -> None:
+        self.stream, self.check, self.count = stream, check, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        size: int = self.stream.readinto(memoryview(buffer)[:FREE_EXPANSION_BYTES])
+        self.count += size
+        self.check(self.count)
+        return size
 
 
 class Part:
@@ -44,6 +83,8 @@ class Part:
     names: list[str]
     crs: str | None = None
     """The reference system of its geometry, if it states one."""
+    stated_rows: int = 0
+    """How many rows it has, if that is known before they are read."""
 
     def batches(self, wanted: Wanted) -> Iterator[pa.RecordBatch]:
         """Every row of these columns, in this order."""
@@ -69,6 +110,7 @@ class Partition(Part):
 
     def __init__(self, file: Part, values: Mapping[str, str]) -> None:
         self.file, self.label, self.crs = file, file.label, file.crs
+        self.stated_rows = file.stated_rows
         self.values = {name: value for name, value in values.items() if name not in file.names}
         self.names = [*file.names, *self.values]
 
@@ -106,6 +148,7 @@ class MemoryTable(Part):
             raise InputError(
                 f"expected a path or a pandas, Polars or Arrow table, not {type(table).__name__}."
             )
+        self.stated_rows = len(self.table)
 
     def batches(self, wanted: Wanted) -> Iterator[pa.RecordBatch]:
         table = self.table
@@ -121,7 +164,7 @@ def _from_pandas(series: Any) -> pa.Array:
         # Arrow would give a column of objects with several UTC offsets the first one's zone.
         if series.dtype != object or not hasattr(next(iter(series), None), "tzinfo"):
             return pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         pass  # mixed types, which text can hold
     return pa.array(series.map(str, na_action="ignore"), pa.string(), from_pandas=True)
 
@@ -129,29 +172,48 @@ def _from_pandas(series: Any) -> pa.Array:
 class ParquetFile(Part):
     def __init__(self, location: Location) -> None:
         self.location, self.label = location, str(location)
-        schema = self._open().schema_arrow
+        file = self._open()
+        schema, self.stated_rows = file.schema_arrow, file.metadata.num_rows
         self.names = schema.names
         if geo := json.loads((schema.metadata or {}).get(b"geo", "{}")):
             crs = geo["columns"][geo["primary_column"]].get("crs")
             self.crs = json.dumps(crs) if isinstance(crs, dict) else crs
 
     def batches(self, wanted: Wanted) -> Iterator[pa.RecordBatch]:
-        try:
-            for batch in self._open().iter_batches(BLOCK_ROWS, columns=list(wanted)):
+        """Repeated text stays in its dictionary, so that its length is known before it expands."""
+        coded, prefixed, metadata = set(), set(), self._open().metadata
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            for chunk in map(group.column, range(group.num_columns)):
+                path = chunk.path_in_schema
+                if not any(f"{path}.".startswith(f"{name}.") for name in wanted):
+                    continue
+                size = max(chunk.total_uncompressed_size, 8 * chunk.num_values)
+                if size > FREE_EXPANSION_BYTES + 2 * MAX_VALUE_BYTES * group.num_rows:
+                    raise InputError(f"{self.label}: {too_long(path)}")
+                if "DELTA_BYTE_ARRAY" in chunk.encodings:
+                    prefixed.add(path)
+                elif chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page:
+                    coded.add(path)
+        file, rows = self._open(coded - prefixed), PREFIXED_BLOCK_ROWS if prefixed else BLOCK_ROWS
+        with self._explained():
+            for batch in file.iter_batches(rows, columns=list(wanted)):
                 yield batch.select(list(wanted))
-        except (pa.ArrowException, OSError) as error:
-            raise self._damaged(error) from error
 
-    def _open(self) -> Any:
+    def _open(self, coded: Collection[str] = ()) -> Any:
         from pyarrow import parquet
 
-        try:
-            return parquet.ParquetFile(self.location.open())
-        except (pa.ArrowException, OSError) as error:
-            raise self._damaged(error) from error
+        with self._explained():
+            return parquet.ParquetFile(self.location.open(), read_dictionary=list(coded))
 
-    def _damaged(self, error: Exception) -> InputError:
-        return InputError(f"{self.label} is not a whole Parquet file: {str(error).strip()}")
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:
+            raise
+        except (pa.ArrowException, OSError) as error:
+            cause = str(error).strip()
+            raise InputError(f"{self.label} is not a whole Parquet file: {cause}") from error
 
 
 class GeoJsonFile(Part):
@@ -190,11 +252,12 @@ class GeoJsonFile(Part):
     def _load(self, location: Location) -> Any:
         unreadable: tuple[type[Exception], ...] = (*READ_ERRORS, UnicodeError, RecursionError)
         try:
+            limit = min(MOST_GEOJSON_BYTES, memory_bytes() // GEOJSON_MEMORY_FACTOR)
             with open_stream(location) as stream:
-                content = stream.read(MOST_GEOJSON_BYTES + 1)
-            if len(content) > MOST_GEOJSON_BYTES:
+                content = stream.read(limit + 1)
+            if len(content) > limit:
                 raise InputError(
-                    f"{self.label} is over the limit of {MOST_GEOJSON_BYTES >> 20} MiB for "
+                    f"{self.label} is over the limit of {limit >> 20} MiB for "
                     "GeoJSON. Save it as Parquet or CSV."
                 )
             return json.loads(content)
@@ -211,5 +274,5 @@ class GeoJsonFile(Part):
         values = [properties.get(name) for properties in self.properties]
         try:
             return pa.array(values)
-        except (pa.ArrowException, OverflowError):
+        except pa.ArrowException, OverflowError:
             return pa.array([None if value is None else str(value) for value in values])

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 
 Roles = Mapping[str, Sequence[str]]
 
+TRACK_NAMES = ("traj_id", "trajectory_id")
+
 # fmt: off
 ROLES: Roles = {
-    "uid": (
-        "uid", "user_id", "user", "person_id", "device_id", "traj_id", "trajectory_id",
-    ),
+    "uid": ("uid", "user_id", "user", "person_id", "device_id", *TRACK_NAMES),
     "time": ("datetime", "tracked_at", "timestamp", "time", "t", "date"),
     "date": ("date",),
     "d": ("d", "day"),

@@ -10,9 +10,10 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from nextstop.data.limits import excess_rows, memory_bytes
 from nextstop.data.options import DEFAULT_OPTIONS, ReadOptions
 from nextstop.data.storage import Location, PathLike
-from nextstop.data.tables.columns import BadValue, Column, listed
+from nextstop.data.tables.columns import BadValue, Column, listed, overlong_row, too_long
 from nextstop.data.tables.delimited import DelimitedFile
 from nextstop.data.tables.geolife import GeolifeFile
 from nextstop.data.tables.parts import (
@@ -32,6 +33,7 @@ log = logging.getLogger("nextstop")
 
 _PARQUET = ("parquet", "geoparquet", "pq")
 _PART_FORMATS = ("csv", "tsv", "geojson", *_PARQUET)
+_MANIFESTS = (".manifest.json", ".crowd.json")
 _FOREIGN_FORMATS = ("xlsx", "xls", "ods", "zip", "gpkg", "shp", "gpx", "kml", "feather", "xz")
 
 
@@ -44,7 +46,7 @@ class ArrowLike(Protocol):
 Given = PathLike | Location | ArrowLike
 
 
-def is_path(given: Given) -> TypeGuard[PathLike | Location]:
+def is_path(given: object) -> TypeGuard[PathLike | Location]:
     return isinstance(given, str | os.PathLike | Location)
 
 
@@ -124,9 +126,12 @@ class Source:
         for column in columns:
             wanted |= {name: None if name in wanted else column.parsed_as for name in column.names}
         blocks: list[list[Any]] = [[] for _ in columns]
-        first_row = 0
+        first_row, row_bytes, memory = 0, sum(c.row_bytes for c in columns), memory_bytes()
+        stated_rows = sum(part.stated_rows for part in self._parts)
         try:
             for table in self._blocks(wanted):
+                if excess := excess_rows(max(stated_rows, first_row), row_bytes, memory):
+                    raise InputError(f"{self} {excess}")
                 arrays = dict(zip(wanted, map(_plain, table.columns), strict=True))
                 for column, converted in zip(columns, blocks, strict=True):
                     converted.append(column.convert(*(arrays[name] for name in column.names)))
@@ -206,6 +211,10 @@ class Source:
                 raise InputError(f"{part.label} has another reference system than the first part.")
             self._rows_read.append(0)
             for batch in filter(len, part.batches(own)):
+                for name, values in zip(own, batch.columns, strict=True):
+                    if (row := overlong_row(values)) is not None:
+                        where = part.where(self._rows_read[-1] + row)
+                        raise InputError(f"{where}: {too_long(name)}")
                 self._rows_read[-1] += batch.num_rows
                 yield batch
 
@@ -239,11 +248,19 @@ def _parts_in(folder: Location) -> list[Location]:
     """The tables under a folder. Names that begin with . or _ are other programs' bookkeeping."""
     inside = len(folder.path.rstrip("/"))
     files = [f for f in folder.files(recursive=True) if not re.search("/[._]", f.path[inside:])]
+    models = tuple(f.path.removesuffix("model.json") for f in files if f.name == "model.json")
+    files = [f for f in files if not f.path.startswith(models)] or files
     if tracks := [file for file in files if format_of(file)[0] == "plt"]:
         return tracks
     parts = [file for file in files if format_of(file)[0] in _PART_FORMATS]
     if not parts:
         raise InputError(f"{folder} holds no CSV, TSV, Parquet, GeoJSON or Geolife files.")
+    paths = {file.path for file in files}
+    results = [part for part in parts if any(part.path + end in paths for end in _MANIFESTS)]
+    if 0 < len(results) < len(parts):
+        names = listed([result.name for result in results], 5)
+        log.warning("%s: left out %s, which nextstop wrote as a result.", folder, names)
+        parts = [part for part in parts if part not in results]
     if others := [file.name for file in files if format_of(file)[0] not in _PART_FORMATS]:
         log.info("%s: read as parts of one table, without %s.", folder, listed(others, 5))
     return parts

@@ -4,13 +4,14 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from typing import get_args
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
 from nextstop.arrays import Float64s
-from nextstop.data.options import ReadOptions
+from nextstop.data.options import DateOrder, ReadOptions
 from nextstop.data.tables.columns import (
     BadValue,
     Column,
@@ -23,8 +24,14 @@ from nextstop.data.tables.columns import (
     shown,
     without_missing,
 )
+from nextstop.data.time_zones import (
+    DAY_SECONDS,
+    epoch_seconds,
+    local_clock,
+    utc_offsets,
+    written_offset,
+)
 
-DAY_SECONDS = 86_400
 EPOCH = date(1970, 1, 1)
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -33,6 +40,9 @@ _SPELLING = (
     r" ?(?P<half>[AP]M)? ?(?P<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?$"
 )
 _NOT_A_TIME = "not a date and time such as 2024-01-31 08:30:00."
+_ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
+_YEAR_SPREAD = 5
+"""A two-digit year is not where it would make the records span this many times as long."""
 _EPOCH_YEARS = range(1990, 2100)
 """Numbers are epoch times only if most fall in these years."""
 
@@ -50,16 +60,19 @@ class Moments:
 @dataclass
 class _Block:
     written: Float64s
-    """The clock as written. A date such as 04/10/2012 is taken day first here."""
+    """The clock as written."""
     offset: Float64s | float
     """Seconds ahead of UTC, or NaN for a time without a zone."""
     example: pa.Array
     """The first row that has a time, as the table has it."""
-    month_first: Float64s | None = None
+    readings: Float64s | None = None
+    """`written` in each of `_ORDERS`, where those differ. Shape (3, n_rows)."""
 
 
 class Times(Column):
     """Times, as `Moments`. `date` names a column with the day, if `name` has only the clock."""
+
+    row_bytes = 48
 
     def __init__(self, name: str, options: ReadOptions, date: str | None = None) -> None:
         super().__init__(*([name, date] if date else [name]))
@@ -76,10 +89,11 @@ class Times(Column):
         if given.null_count == len(given):
             return _Block(np.full(len(given), np.nan), np.nan, example)
         if pa.types.is_timestamp(given.type):
+            example = example.cast(pa.timestamp(given.type.unit))  # its text then needs no zone
             if given.type.tz is None or self.options.timezone:
-                return _Block(_seconds(given), 0.0 if given.type.tz else np.nan, example)
-            written = _seconds(pc.local_timestamp(given))
-            return _Block(written, np.round(written - _seconds(given)), example)
+                return _Block(epoch_seconds(given), 0.0 if given.type.tz else np.nan, example)
+            offset = utc_offsets(epoch_seconds(given), given.type.tz, local=False)
+            return _Block(epoch_seconds(given) + offset, offset, example)
         if is_number(given.type):
             return _Block(self._epoch(given), 0.0, example)
         if not pa.types.is_string(given.type):
@@ -123,11 +137,11 @@ class Times(Column):
         for kind in (pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")):
             with suppress(pa.ArrowInvalid):
                 example.cast(kind)  # a cast that fails is slow, so one row goes first
-                seconds = _seconds(text.cast(kind))
+                seconds = epoch_seconds(text.cast(kind))
                 if kind.tz is None or self.options.timezone:
                     return _Block(seconds, 0.0 if kind.tz else np.nan, example)
                 clock = pc.binary_slice(text.view(pa.binary()), 0, to_the_minute).view(pa.string())
-                offset = _seconds(clock.cast(pa.timestamp("s"))) - np.floor(seconds / 60) * 60
+                offset = epoch_seconds(clock.cast(pa.timestamp("s"))) - np.floor(seconds / 60) * 60
                 return _Block(seconds + offset, offset, example)
         return None
 
@@ -145,43 +159,57 @@ class Times(Column):
 
         dates, zones = (column.fill_null("").dictionary_encode() for column in (dates, zones))
         days = np.array([_days(spelling) for spelling in dates.dictionary.to_pylist()])
-        day_first, month_first = days[dates.indices.to_numpy()].T * DAY_SECONDS + seconds
-        wrong |= present & np.isnan(day_first) & np.isnan(month_first)
+        readings = days[dates.indices.to_numpy()].T * DAY_SECONDS + seconds
+        wrong |= present & np.isnan(readings).all(axis=0)
         refuse(wrong, text, self.name, _NOT_A_TIME)
-        offsets = np.array([_offset(zone) for zone in zones.dictionary.to_pylist()])
-        block = _Block(day_first, offsets[zones.indices.to_numpy()], example)
-        if not np.array_equal(day_first, month_first, equal_nan=True):
-            block.month_first = month_first
+        offsets = np.array([written_offset(zone) for zone in zones.dictionary.to_pylist()])
+        block = _Block(readings[0], offsets[zones.indices.to_numpy()], example)
+        if not np.array_equal(days[:, 1:], days[:, :-1], equal_nan=True):
+            block.readings = readings
         return block
 
     def _settle_date_order(self, blocks: list[_Block]) -> None:
-        """Leave in `written` the one order of day and month that fits every row."""
-        open_blocks = [block for block in blocks if block.month_first is not None]
-        if not open_blocks:
+        """Leave in `written` the one order of day, month and year that fits every row."""
+        if all(block.readings is None for block in blocks):
             return
-        others = [b.written if b.month_first is None else b.month_first for b in blocks]
-        day_first, month_first = np.concatenate([b.written for b in blocks]), np.concatenate(others)
-        misfits = {
-            "day-first": np.isnan(day_first) & ~np.isnan(month_first),
-            "month-first": np.isnan(month_first) & ~np.isnan(day_first),
-        }
-        fitting = [order for order, rows in misfits.items() if not rows.any()]
-        if self.options.date_order is None and len(fitting) == 2:
-            row = int((np.abs(day_first - month_first) > 0).argmax())
-            one, other = (np.datetime64(int(t[row]), "s").item() for t in (day_first, month_first))
-            raise BadValue(
-                row,
-                f"{self.name} may mean {one:%d %B} or {other:%d %B}, and no row settles it. "
-                "Use --date-order day-first or --date-order month-first.",
-            )
-        likelier = min(misfits, key=lambda order: misfits[order].sum())
-        order = self.options.date_order or likelier
+        readings = [
+            np.broadcast_to(b.written, (len(_ORDERS), len(b.written)))
+            if b.readings is None
+            else b.readings
+            for b in blocks
+        ]
+        times = dict(zip(_ORDERS, np.concatenate(readings, axis=1), strict=True))
+        present = ~np.logical_and.reduce([np.isnan(seconds) for seconds in times.values()])
+        misfits = {order: np.isnan(seconds) & present for order, seconds in times.items()}
+        fitting = {order: times[order] for order in _ORDERS if not misfits[order].any()}
+        least_wrong = min(misfits, key=lambda order: misfits[order].sum())
+        order = self.options.date_order or (self._only_one(fitting) if fitting else least_wrong)
         if misfits[order].any():
             basis = "--date-order says" if self.options.date_order else "other rows are"
             raise BadValue(misfits[order].argmax(), f"{self.name} is not {order}, as {basis}.")
-        if order == "month-first":
-            for block, written in zip(blocks, others, strict=True):
-                block.written = written
+        for block, each in zip(blocks, readings, strict=True):
+            block.written = each[_ORDERS.index(order)]
+
+    def _only_one(self, fitting: dict[DateOrder, Float64s]) -> DateOrder:
+        """Of the orders that fit every row, the one that is meant. It is an error if two may be."""
+        spans = {order: np.nanmax(t) - np.nanmin(t) + DAY_SECONDS for order, t in fitting.items()}
+        # Days taken for years spread a week's records over seven years.
+        if (year_first := spans.pop("year-first", None)) and spans:
+            if _YEAR_SPREAD * year_first < min(spans.values()):
+                return "year-first"
+            if year_first > _YEAR_SPREAD * min(spans.values()):
+                del fitting["year-first"]
+        (order, seconds), *others = fitting.items()
+        for other, rival in others:
+            if (differs := np.abs(seconds - rival) > 0).any():
+                row = int(differs.argmax())
+                one, two = (np.datetime64(int(t[row]), "s").item() for t in (seconds, rival))
+                raise BadValue(
+                    row,
+                    f"{self.name} may mean {one:%d %B %Y} or {two:%d %B %Y}, and no row settles "
+                    f"it. Use --date-order {order} or --date-order {other}.",
+                )
+        return order
 
     def _refuse_utc(self, blocks: list[_Block]) -> None:
         """Without a zone, a written offset must be the local one. Zero is, only beside +-1 h."""
@@ -204,7 +232,7 @@ class Times(Column):
 def _with_date(clock: pa.Array, day: pa.Array) -> pa.Array:
     """`clock`, with the day put in front of the values that have none."""
     if pa.types.is_timestamp(day.type):
-        day = day.cast(pa.date32())
+        day = (local_clock(day)[0] if day.type.tz else day).cast(pa.date32())
     has_clock = pa.types.is_string(clock.type) or pa.types.is_time(clock.type)
     if not has_clock or day.type.num_fields or pa.types.is_binary(day.type):
         return clock
@@ -214,46 +242,36 @@ def _with_date(clock: pa.Array, day: pa.Array) -> pa.Array:
     )
 
 
-def _days(spelling: str) -> tuple[float, float]:
-    """Days since 1970 if the day comes first, and if the month does. NaN for no such date."""
+def _days(spelling: str) -> tuple[float, float, float]:
+    """Days since 1970 in each of `_ORDERS`. NaN for no such date."""
     words = re.findall(r"\d+|[^\W\d]+", spelling.lower())
     figures = [word for word in words if word.isdigit()]
     months = [_MONTHS.index(word[:3]) + 1 for word in words if word[:3] in _MONTHS]
     if len(figures) == 1 and len(figures[0]) == 8:
         figures = [figures[0][:4], figures[0][4:6], figures[0][6:]]
-    if len(figures) == 2 and len(months) == 1:
-        day, year = figures[::-1] if len(figures[0]) == 4 else figures
-        return (_day_number(year, months[0], day),) * 2
+    is_named = len(figures) == 2 and len(months) == 1
+    if is_named:
+        figures.insert(1, str(months[0]))
     if len(figures) != 3:
-        return np.nan, np.nan
+        return np.nan, np.nan, np.nan
     first, second, third = figures
     if len(first) == 4:
-        return (_day_number(first, second, third),) * 2
-    if len(third) == 2 and "-" in spelling:  # 24-01-31 may begin with its year
-        return np.nan, np.nan
+        return (_day_number(first, second, third),) * 3
     day_first = _day_number(third, second, first)
-    return day_first, day_first if "." in spelling else _day_number(third, first, second)
+    month_first = day_first if is_named or "." in spelling else _day_number(third, first, second)
+    # A date such as May 20, 24 ends with its year, as one with a year in full does.
+    if is_named and (len(third) == 4 or words[words.index(first) + 1].isdigit()):
+        return day_first, day_first, day_first
+    has_short_year = len(first) == 2 and len(third) <= 2
+    return day_first, month_first, _day_number(first, second, third) if has_short_year else np.nan
 
 
-def _day_number(year: str, month: str | int, day: str) -> float:
+def _day_number(year: str, month: str, day: str) -> float:
     century = (1900 if int(year) >= 69 else 2000) if len(year) == 2 else 0
     try:
         return (date(century + int(year), int(month), int(day)) - EPOCH).days
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return np.nan
-
-
-def _offset(zone: str) -> float:
-    """Seconds ahead of UTC, from Z, +01, +0100 or +01:00. NaN from no text."""
-    if zone[:1] not in ("+", "-"):
-        return 0 if zone else np.nan
-    return int(zone[0] + "1") * (int(zone[1:3]) * 3600 + int(zone[3:].lstrip(":") or 0) * 60)
-
-
-def _seconds(timestamps: pa.Array) -> Float64s:
-    per_second = 1000.0 ** ["s", "ms", "us", "ns"].index(timestamps.type.unit)
-    seconds: Float64s = timestamps.cast(pa.int64()).to_numpy(zero_copy_only=False) / per_second
-    return seconds
 
 
 def _on_local_clock(
@@ -264,23 +282,8 @@ def _on_local_clock(
     if zone is None:
         return written - np.nan_to_num(offset), written
     if wall.all():
-        return written - _zone_offsets(written, zone, wall=True), written
+        return written - utc_offsets(written, zone, local=True), written
     if wall.any():
-        offset = np.where(wall, _zone_offsets(written, zone, wall=True), offset)
+        offset = np.where(wall, utc_offsets(written, zone, local=True), offset)
     instant = written - offset
-    return instant, np.where(wall, written, instant + _zone_offsets(instant, zone, wall=False))
-
-
-def _zone_offsets(seconds: Float64s, zone: str, wall: bool) -> Float64s:
-    """How far `zone` is ahead of UTC at these times, which are on its clock or on UTC's."""
-    # Clocks change on quarter hours, so one look-up serves every time in the same quarter.
-    quarters = np.floor(np.fmin(np.fmax(seconds, -1e10), 1e10) / 900)
-    coded = pa.array(quarters.astype(np.int64) * 900).dictionary_encode()
-    starts = coded.dictionary.cast(pa.timestamp("s", None if wall else zone))
-    if wall:
-        utc = pc.assume_timezone(starts, zone, ambiguous="earliest", nonexistent="latest")
-        offsets = _seconds(starts) - _seconds(utc)
-    else:
-        offsets = _seconds(pc.local_timestamp(starts)) - _seconds(starts)
-    found: Float64s = offsets[coded.indices.to_numpy()]
-    return found
+    return instant, np.where(wall, written, instant + utc_offsets(instant, zone, local=False))

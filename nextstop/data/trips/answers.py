@@ -66,7 +66,7 @@ class Ranked(Located):
         lat: NDArray[Any],
         lng: NDArray[Any],
         probability: NDArray[Any],
-    ) -> "Ranked":
+    ) -> Ranked:
         """From arrays of shape (n_prefixes, k). `place` indexes `place_ids`; -1 is no row."""
         used = place >= 0
         values = (array[used].astype(np.float64) for array in (lat, lng, probability))

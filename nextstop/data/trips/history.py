@@ -21,7 +21,7 @@ class Earlier:
     everyone: Int64s
     """Everyone's are `Timeline.order[:everyone]`: those whose `Timeline.rank` is lower."""
 
-    def __getitem__(self, prefixes: Int64s) -> "Earlier":
+    def __getitem__(self, prefixes: Int64s) -> Earlier:
         own = self.user[prefixes], self.first[prefixes], self.stop[prefixes]
         return Earlier(*own, self.everyone[prefixes])
 
@@ -38,7 +38,7 @@ class Timeline:
     _keys: Int64s
 
     @classmethod
-    def of(cls, history: Trips) -> "Timeline":
+    def of(cls, history: Trips) -> Timeline:
         order = np.argsort(history.ended, kind="stable")
         rank = np.empty_like(order)
         rank[order] = np.arange(len(order))

@@ -21,7 +21,7 @@ class Exam:
     prefixes: Trips
     truth: Located
 
-    def with_missing(self, rate: float, seed: int) -> "Exam":
+    def with_missing(self, rate: float, seed: int) -> Exam:
         """Each point lost at this rate, but for origins and the ends of whole trips."""
         if not 0 <= rate < 1:
             raise InputError(f"--missing-rate is {rate:g}. Give a share from 0 up to 1, like 0.25.")

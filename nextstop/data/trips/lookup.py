@@ -25,7 +25,7 @@ class Pairs:
     trip: Int64s
 
     @classmethod
-    def latest(cls, first: Int64s, stop: Int64s, most: int) -> "Pairs":
+    def latest(cls, first: Int64s, stop: Int64s, most: int) -> Pairs:
         """The last `most` numbers of each range."""
         counts = np.minimum(stop - first, most)
         offsets = offsets_of(counts)
@@ -35,7 +35,7 @@ class Pairs:
     def prefix(self) -> Int32s:
         return group_of_rows(self.offsets)
 
-    def where(self, keep: Bools) -> "Pairs":
+    def where(self, keep: Bools) -> Pairs:
         return Pairs(offsets_where(self.offsets, keep), self.trip[keep])
 
 
@@ -47,12 +47,12 @@ class PlaceIndex:
     """`place << 32 | trip`, ascending."""
 
     @classmethod
-    def of(cls, place: Int32s, trip: Int64s) -> "PlaceIndex":
+    def of(cls, place: Int32s, trip: Int64s) -> PlaceIndex:
         keys = np.sort(place.astype(np.int64) << 32 | trip)
         return cls(read_only(keys[np.diff(keys, prepend=-1) != 0], np.int64))
 
     @classmethod
-    def passing(cls, history: Trips, trip: Int64s) -> "PlaceIndex":
+    def passing(cls, history: Trips, trip: Int64s) -> PlaceIndex:
         """The trips that went on from each place. `trip` is what to call each."""
         goes_on = np.ones(len(history.points), np.bool_)
         goes_on[history.last] = False

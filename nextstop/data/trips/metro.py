@@ -34,7 +34,7 @@ class Metro:
     """The shortest ride between each pair of stations."""
 
     @classmethod
-    def of(cls, rng: np.random.Generator) -> "Metro":
+    def of(cls, rng: np.random.Generator) -> Metro:
         stations: list[Float64s] = []
         lines = np.empty((LINES, STOPS_PER_LINE), np.int64)
         for line in range(LINES):

@@ -83,7 +83,7 @@ class TripOptions:
     stay_meters: float | None = None
 
     @classmethod
-    def parse(cls, given: Mapping[str, Any]) -> "TripOptions":
+    def parse(cls, given: Mapping[str, Any]) -> TripOptions:
         """The options that `TripKeywords` ask for. Values may be text, as flags give them."""
         names = {field.name for field in fields(cls)} - {"reading"}
         own = {name: value for name, value in given.items() if name in names and value is not None}
@@ -93,6 +93,11 @@ class TripOptions:
         options = cls(reading, **own)
         options.layout()
         return options
+
+    @property
+    def tables(self) -> tuple[Given | None, ...]:
+        """The inputs that these options name."""
+        return self.places, self.place_features
 
     def layout(self, fitted: Layout | None = None) -> Layout:
         """The layout that these options ask for, where a fitted model's does not bind them."""

@@ -23,7 +23,7 @@ class Columns:
         object.__setattr__(self, "values", read_only(self.values, np.float32))
 
     @classmethod
-    def none(cls, n_rows: int) -> "Columns":
+    def none(cls, n_rows: int) -> Columns:
         return cls((), np.empty((n_rows, 0), np.float32))
 
     def select(self, names: Sequence[str]) -> Float32s:
@@ -54,7 +54,7 @@ class Places:
         return len(self.ids)
 
     @classmethod
-    def of_cells(cls, lat: Float64s, lng: Float64s, cell_meters: float) -> tuple["Places", Int32s]:
+    def of_cells(cls, lat: Float64s, lng: Float64s, cell_meters: float) -> tuple[Places, Int32s]:
         """The cells that hold these points, and each point's number among them."""
         column, row = cells_of(lat, lng, cell_meters)
         encoded = pa.array((row << 32) + column).dictionary_encode()

@@ -79,7 +79,7 @@ class Points:
     def __len__(self) -> int:
         return len(self.place)
 
-    def __getitem__(self, rows: NDArray[Any]) -> "Points":
+    def __getitem__(self, rows: NDArray[Any]) -> Points:
         columns = {name: getattr(self, name)[rows] for name in self.row_types}
         context = Columns(self.context.names, self.context.values[rows])
         return replace(self, **columns, context=context)
@@ -130,7 +130,7 @@ class Trips:
         trip_ids: pa.Array,
         offsets: Int64s,
         points: Points,
-    ) -> "Trips":
+    ) -> Trips:
         """From trips in any order. `user` indexes `ids` for each trip."""
         began, ended = points.arrival[offsets[:-1]], points.departure[offsets[1:] - 1]
         order = np.lexsort((began, ended, user))
@@ -179,14 +179,14 @@ class Trips:
     def ended(self) -> Int64s:
         return read_only(self.points.departure[self.last], np.int64)
 
-    def take(self, trips: NDArray[np.integer[Any]]) -> "Trips":
+    def take(self, trips: NDArray[np.integer[Any]]) -> Trips:
         """Only these trips, ascending and perhaps repeated, and only their users."""
         users, counts = np.unique(self.user[trips], return_counts=True)
         rows, offsets = rows_of_groups(self.offsets, trips)
         ids, trip_ids = self.ids.take(users), self.trip_ids.take(trips)
         return Trips(self.layout, ids, offsets_of(counts), trip_ids, offsets, self.points[rows])
 
-    def where(self, keep: Bools) -> "Trips":
+    def where(self, keep: Bools) -> Trips:
         """The same trips with only the points in `keep`, which has one of each at least."""
         return replace(self, offsets=offsets_where(self.offsets, keep), points=self.points[keep])
 

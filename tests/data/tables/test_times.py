@@ -109,7 +109,7 @@ def test_london_offsets_are_local():
 
 def test_day_or_month_first_is_never_guessed():
     unclear = ["01/01/2012 08:00", "04/10/2012 08:00"]
-    with pytest.raises(InputError, match=r"row 2: .* 04 October or 10 April.* --date-order"):
+    with pytest.raises(InputError, match=r"row 2: .* 04 October 2012 or 10 April.* --date-order"):
         moments(unclear)
     assert clocks(unclear, date_order="day-first")[1].month == 10
     assert clocks(unclear, date_order="month-first")[1].month == 4
@@ -118,6 +118,23 @@ def test_day_or_month_first_is_never_guessed():
         moments([*unclear, "04/13/2012 08:00"], date_order="day-first")
     with pytest.raises(InputError, match="row 1: time is not day-first, as other rows are"):
         moments(["04/13/2012 08:00", "13/04/2012 08:00", "14/04/2012 08:00"])
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%y/%m/%d", "%y-%m-%d", "%y.%m.%d", "%y-%b-%d", "%d/%m/%y", "%d-%b-%y", "%m-%d-%y"]
+)
+@pytest.mark.parametrize("days", [2, 7, 400])
+def test_a_two_digit_year_is_found_wherever_it_stands(spelling, days):
+    times = pd.date_range("2024-05-20 08:00", periods=days)
+    assert clocks(list(times.strftime(f"{spelling} %H:%M"))) == times.tolist()
+
+
+def test_one_date_with_a_two_digit_year_is_never_guessed():
+    with pytest.raises(InputError, match=r"24 May 2020 or 20 May 2024.*--date-order year-first"):
+        moments(["24/05/20 08:00", "24/05/20 09:00"])
+    assert clocks(["24/05/20 08:00"], date_order="year-first") == [datetime(2024, 5, 20, 8)]
+    assert clocks(["24/05/20 08:00"], date_order="day-first") == [datetime(2020, 5, 24, 8)]
+    assert clocks(["May 24, 20 08:00"]) == [datetime(2020, 5, 24, 8)]
 
 
 def test_one_late_row_settles_the_order_of_every_earlier_part(tmp_path):
@@ -136,7 +153,6 @@ def test_one_late_row_settles_the_order_of_every_earlier_part(tmp_path):
         "2024-02-30 08:00",
         "2024-01-31 25:00",
         "2024-01-31 08:00 CET",
-        "24-01-05 08:00",
         "45322.83",
         "20240131083000",
     ],

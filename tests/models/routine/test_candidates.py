@@ -95,4 +95,4 @@ def test_a_lessons_features_do_not_depend_on_its_answers():
         episode = Episode(Timeline.of(task, 0, None), seen, np.flatnonzero(asked))
         others = Others.of(task, Town.of(task, searchable=True), episode, SETTINGS)
         found.append(Candidates.of(episode, others, 24, timed=True).lists)
-    assert all(map(np.array_equal, *found))
+    assert all(map(np.array_equal, *found, strict=False))

@@ -39,7 +39,7 @@ def test_weighted_em_equals_scikit_learn_on_repeated_points(seed, components):
 def test_known_parameters_are_recovered_from_counts_of_cells():
     rng = np.random.default_rng(0)
     sizes = (WEIGHTS * 40_000).astype(int)
-    draws = np.vstack(list(map(rng.multivariate_normal, MEANS, COVARIANCES, sizes)))
+    draws = np.vstack(list(map(rng.multivariate_normal, MEANS, COVARIANCES, sizes, strict=False)))
     cells, counts = np.unique(np.rint(draws).astype(int), axis=0, return_counts=True)
     mixture = Mixture.fit(cells.T.copy(), counts.astype(float), 2)
     np.testing.assert_allclose(mixture.weights, WEIGHTS, atol=0.005)

@@ -148,11 +148,8 @@ def test_the_table_and_best_yaml_say_what_the_records_do(tmp_path):
     }
 
 
-def test_a_folder_of_a_later_release_or_of_other_files_is_left_alone(tmp_path):
+def test_a_folder_of_a_later_release_is_left_alone(tmp_path):
     folder, fresh = Location.of(tmp_path), search_of("markov")
-    (tmp_path / "best.yaml").write_text("mine")
-    with pytest.raises(InputError, match=r"best\.yaml is not from a search"):
-        fresh.resumed_from(folder)
     (tmp_path / "search.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(InputError, match="Upgrade nextstop"):
         fresh.resumed_from(folder)
