@@ -11,7 +11,7 @@ from nextstop.arrays import Float64s, Int64s
 from nextstop.data.trips.answers import Located
 from nextstop.data.trips.trips import Trips
 from nextstop.metrics.destinations import DEPTHS, measure_answers
-from nextstop.models.destination import DestinationModel, Past
+from nextstop.models.destination import DestinationModel, History
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class PrefixJob:
     """What the jobs share: a fitted model, a history that it has prepared, and the prefixes."""
 
     model: DestinationModel[Any, Any]
-    past: Past[Any]
+    past: History[Any]
     prefixes: Trips
     gpu: bool
 

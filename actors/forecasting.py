@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from nextstop.arrays import Int64s
-from nextstop.data.terms import forecast_table
+from nextstop.data.io.output_columns import forecast_table
 from nextstop.data.trajectories import Forecast, Trajectories
 from nextstop.metrics.plausibility import plausibility
 from nextstop.metrics.scores import Edition, Scores, score

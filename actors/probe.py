@@ -2,7 +2,7 @@
 
 import hashlib
 
-from nextstop.data.storage import Location
+from nextstop.data.io.storage import Location
 from nextstop.errors import NextstopError
 
 SAMPLE_BYTES = 1 << 16

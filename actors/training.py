@@ -13,13 +13,13 @@ from ray.train.backend import Backend
 from ray.util.queue import Queue
 from torch import distributed
 
-from nextstop.data.storage import Location
-from nextstop.models.training import Course, DivergedError, Observer, run_course
+from nextstop.data.io.storage import Location
+from nextstop.models.training import DivergedError, Observer, TrainingPlan, run_plan
 
 
 @dataclass(frozen=True)
 class TrainJob:
-    shares: list[ray.ObjectRef[Course]]
+    shares: list[ray.ObjectRef[TrainingPlan]]
     """One for each rank. A worker fetches only its own."""
     folder: Location | None
     news: Queue | None
@@ -28,9 +28,9 @@ class TrainJob:
     def __call__(self) -> dict[str, bytes] | DivergedError:
         """Each lesson's weights as safetensors, since Ray Train refuses to return tensors."""
         rank = ray.train.get_context().get_world_rank()
-        course, relay = ray.get(self.shares[rank]), _Relay(None if rank else self.news)
+        plan, relay = ray.get(self.shares[rank]), _Relay(None if rank else self.news)
         try:
-            weights = run_course(course, ray.train.torch.get_device(), self.folder, relay)
+            weights = run_plan(plan, ray.train.torch.get_device(), self.folder, relay)
         except DivergedError as error:
             # Returned and not raised: Ray would start the run again, and it would end alike.
             return error

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nextstop.data.reading import read_records
+from nextstop.data.io.reading import read_records
 from nextstop.data.tasks import hold_out
 from nextstop.metrics.intervals import UserMeasure
 from nextstop.metrics.plausibility import plausibility

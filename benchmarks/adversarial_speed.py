@@ -8,7 +8,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from benchmarks.timing import print_rates, seconds
-from nextstop.data.synth import synthesize
+from nextstop.data.synthetic.city import synthesize
 from nextstop.data.tasks import forecast_task
 from nextstop.models import registry
 from nextstop.models.adversarial.timelines import Timelines, timed_rows
@@ -16,7 +16,7 @@ from nextstop.models.forecaster import Request
 from nextstop.models.training.loop import CPU
 from nextstop.models.training.ranks import Ranks
 from nextstop.models.training.trainer import Trainer
-from tests import adversarial_plain as plain
+from tests.support import adversarial_plain as plain
 
 # Each with the steps to time, and the days to forecast.
 MODELS = {
@@ -29,17 +29,17 @@ MODELS = {
 def training(title, task, settings, steps):
     batch_size = registry.create("adversarial", settings).settings.batch_size
     samples = steps * batch_size
-    course = registry.create("adversarial", settings | {"epoch_examples": samples}).course([task])
-    trainer, examples = Trainer(course, 0, Ranks(CPU)), course.lessons[0].training
+    plan = registry.create("adversarial", settings | {"epoch_examples": samples}).plan([task])
+    trainer, examples = Trainer(plan, 0, Ranks(CPU)), plan.lessons[0].training
     ours = seconds(lambda: trainer.train(1, lambda step: None))
 
     random = np.random.default_rng(0)
     batches = random.integers(examples.counts.sum(), size=(steps, batch_size))
     cutting = seconds(lambda: [examples.batch(numbers, random) for numbers in batches])
 
-    rivals = course.lessons[0].learner()
+    rivals = plan.lessons[0].learner()
     optimisers = [torch.optim.AdamW(module.parameters()) for module in rivals.modules.values()]
-    dataset = plain.NextRecords(plain.users_of(examples.timelines), course.settings)
+    dataset = plain.NextRecords(plain.users_of(examples.timelines), plan.settings)
     loader = iter(DataLoader(dataset, batch_size, shuffle=True))
     theirs = seconds(
         lambda: [plain.train_step(rivals, optimisers, b) for b in islice(loader, steps)]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nextstop.data.reading import read_records
+from nextstop.data.io.reading import read_records
 from nextstop.data.tasks import Task, hold_out, masked_task
 from nextstop.data.trajectories import Forecast, Trajectories
 

@@ -13,10 +13,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from nextstop.data.options import ReadOptions
+from nextstop.data.io.options import ReadOptions
 from nextstop.data.trips.answer_tables import TripKeys, read_truth
 from nextstop.data.trips.answers import destinations_of
-from nextstop.data.trips.holding_out import Exam
+from nextstop.data.trips.holding_out import HeldOutTrips
 from nextstop.data.trips.options import TripOptions
 from nextstop.data.trips.places import find_ids
 from nextstop.data.trips.prefixes import cut_prefixes, split_in_time
@@ -25,7 +25,7 @@ from nextstop.data.trips.trips import Trips
 from nextstop.metrics.destinations import TITLES, TripScores, measure_answers
 from nextstop.models import registry
 from nextstop.models.destination import DestinationModel
-from nextstop.pipelines.choosing import choose_model
+from nextstop.pipelines.tasks.model_loading import choose_model
 
 OPTIONS = TripOptions(ReadOptions(timezone="Asia/Shanghai"))
 SHARES = (0.25, 0.5, 0.75)
@@ -33,10 +33,10 @@ MISSING_RATES = (0.25, 0.5, 0.75)
 MODELS = ("route", "random-forest", "markov", "frequent", "last-point")
 
 
-def exams_of(history: Trips, later: Trips, seed: int = 0) -> dict[str, Exam]:
+def exams_of(history: Trips, later: Trips, seed: int = 0) -> dict[str, HeldOutTrips]:
     """Prefixes of the whole trips `later`. Points go missing from half trips and the history."""
     exams = {
-        f"prefix {share:.0%}": Exam(
+        f"prefix {share:.0%}": HeldOutTrips(
             history, history, cut_prefixes(later, share=share), destinations_of(later)
         )
         for share in SHARES
@@ -45,14 +45,14 @@ def exams_of(history: Trips, later: Trips, seed: int = 0) -> dict[str, Exam]:
     return exams | {f"missing {rate:.0%}": half.with_missing(rate, seed) for rate in MISSING_RATES}
 
 
-def validation_exams(bench: Path) -> dict[str, Exam]:
+def validation_exams(bench: Path) -> dict[str, HeldOutTrips]:
     """The benchmark's protocol inside history.csv: the history stops where the questions begin."""
     trips = read_trips(bench / "history.csv", OPTIONS)
     split = split_in_time(trips, validation=0.0)
     return exams_of(trips.take(split.train), trips.take(split.test))
 
 
-def benchmark_exams(bench: Path) -> dict[str, Exam]:
+def benchmark_exams(bench: Path) -> dict[str, HeldOutTrips]:
     """The benchmark's own questions, and with later.csv those of other lengths too."""
     history = read_trips(bench / "history.csv", OPTIONS)
     if (bench / "later.csv").exists():
@@ -61,10 +61,10 @@ def benchmark_exams(bench: Path) -> dict[str, Exam]:
     truth = read_truth(bench / "truth.csv", OPTIONS)
     asked = TripKeys(prefixes.ids, prefixes.user, prefixes.trip_ids)
     ends = truth.ends.take(find_ids(asked.as_text(), truth.keys.as_text()))
-    return {"prefix 50%": Exam(history, history, prefixes, ends)}
+    return {"prefix 50%": HeldOutTrips(history, history, prefixes, ends)}
 
 
-def score(model: DestinationModel[Any, Any], exam: Exam) -> TripScores:
+def score(model: DestinationModel[Any, Any], exam: HeldOutTrips) -> TripScores:
     """A fitted model's measures for each trip."""
     ranked = model.predict(model.prepare(exam.history), exam.prefixes)
     return TripScores(exam.prefixes.ids, exam.prefixes.user, measure_answers(ranked, exam.truth))

@@ -13,8 +13,8 @@ from dtaidistance import dtw_ndim
 
 from benchmarks.destination_runs import OPTIONS
 from benchmarks.timing import print_rates, seconds
+from nextstop.data.synthetic.metro import synthesize_transit
 from nextstop.data.trips.holding_out import hold_out_trips
-from nextstop.data.trips.metro import synthesize_transit
 from nextstop.data.trips.options import TripOptions
 from nextstop.data.trips.reading import read_prefixes, read_trips
 from nextstop.models import registry

@@ -7,10 +7,10 @@ import sys
 import numpy as np
 
 from benchmarks.timing import print_rates, seconds
-from nextstop.data.reading import read_records
-from nextstop.data.synth import synthesize
+from nextstop.data.io.output_columns import forecast_table
+from nextstop.data.io.reading import read_records
+from nextstop.data.synthetic.city import synthesize
 from nextstop.data.tasks import hold_out
-from nextstop.data.terms import forecast_table
 from nextstop.metrics.dtw import dtw_by_day
 from nextstop.metrics.geobleu import geobleu_by_day
 from nextstop.metrics.scores import day_offsets, score

@@ -18,11 +18,11 @@ import numpy as np
 import torch
 
 from benchmarks.destination_runs import benchmark_exams, print_scores, score, validation_exams
-from nextstop.data.trips.holding_out import Exam
+from nextstop.data.trips.holding_out import HeldOutTrips
 from nextstop.metrics.destinations import TripScores
 from nextstop.models import registry
 from nextstop.models.settings import Span
-from nextstop.pipelines.choosing import choose_model
+from nextstop.pipelines.tasks.model_loading import choose_model
 
 NETWORKS = ("mtsa-sc", "gru", "transformer")
 PAPER_DESIGN = "preset=paper,epochs=20,batch_size=256"
@@ -39,7 +39,7 @@ WITHOUT_AIDS = {
     "no pooling in the ranking": "radius_meters=0",
 }
 
-_exams: dict[str, Exam] = {}
+_exams: dict[str, HeldOutTrips] = {}
 
 
 class Run(NamedTuple):
@@ -82,7 +82,7 @@ def comparisons(best: Mapping[tuple[str, bool], str]) -> dict[str, dict[str, str
     }
 
 
-def start_process(exams: Mapping[str, Exam]) -> None:
+def start_process(exams: Mapping[str, HeldOutTrips]) -> None:
     torch.set_num_threads(1)
     _exams.update(exams)
 
@@ -103,7 +103,7 @@ def fit_and_score(run: Run, folder: Path, gpu: bool) -> None:
     print(f"{values['prefix 50%/hit@1'].mean():.3f} seed {run.seed} {run.choice}", flush=True)
 
 
-def read_scores(runs: list[Run], folder: Path, title: str, exam: Exam) -> TripScores:
+def read_scores(runs: list[Run], folder: Path, title: str, exam: HeldOutTrips) -> TripScores:
     """Each trip's measures in one exam, averaged over the runs."""
     files = [np.load(run.file(folder)) for run in runs]
     keys = (key for key in files[0] if key.startswith(f"{title}/"))
@@ -112,7 +112,7 @@ def read_scores(runs: list[Run], folder: Path, title: str, exam: Exam) -> TripSc
 
 
 def fit_missing(
-    runs: list[Run], folder: Path, exams: Mapping[str, Exam], arguments: argparse.Namespace
+    runs: list[Run], folder: Path, exams: Mapping[str, HeldOutTrips], arguments: argparse.Namespace
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     missing = [run for run in dict.fromkeys(runs) if not run.file(folder).exists()]

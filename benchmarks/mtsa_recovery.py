@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.destination_runs import OPTIONS
 from nextstop.arrays import Float64s, Int32s, Int64s, group_of_rows
-from nextstop.data.trips.earth import haversine_km
+from nextstop.data.spatial.distances import haversine_km
 from nextstop.data.trips.reading import read_trips
 from nextstop.data.trips.trips import Trips
 from nextstop.metrics.destinations import HIT_KM

@@ -72,7 +72,7 @@ def time_networks(trips: Trips) -> None:
     training, prediction = {}, {}
     for name in ("mtsa-sc", "gru", "transformer"):
         model = registry.create(name, {"epoch_examples": TRAINED_TRIPS})
-        trainer = Trainer(model.course(trips), 0, Ranks(CPU))
+        trainer = Trainer(model.plan(trips), 0, Ranks(CPU))
         training[name] = TRAINED_TRIPS / seconds(partial(trainer.train, 1, lambda step: None), 2)
         model.adopt({name: trainer.learner.modules.state_dict()})
         predict = partial(model.predict, model.prepare(trips), prefixes)

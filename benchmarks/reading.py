@@ -18,13 +18,13 @@ import pyproj
 from pyarrow import csv
 
 from benchmarks.timing import print_rates, seconds
-from nextstop.data.options import ReadOptions
-from nextstop.data.prepared import write_prepared
-from nextstop.data.reading import read_records
-from nextstop.data.synth import synthesize
-from nextstop.data.terms import forecast_table
+from nextstop.data.io.options import ReadOptions
+from nextstop.data.io.output_columns import forecast_table
+from nextstop.data.io.prepared import write_prepared
+from nextstop.data.io.reading import read_records
+from nextstop.data.io.writing import write_tables
+from nextstop.data.synthetic.city import synthesize
 from nextstop.data.trajectories import Trajectories
-from nextstop.data.writing import write_tables
 
 KEYS = ["uid", "d", "t"]
 ZONE, UTM = "Europe/Zurich", "EPSG:32632"

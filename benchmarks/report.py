@@ -11,10 +11,10 @@ import pandas as pd
 import nextstop
 from benchmarks.timing import print_rates, seconds
 from nextstop.data.grid import Grid
-from nextstop.data.prepared import write_prepared
-from nextstop.data.storage import Location
-from nextstop.data.synth import synthesize
-from nextstop.pipelines.questions import MOST_TOP_CELLS
+from nextstop.data.io.prepared import write_prepared
+from nextstop.data.io.storage import Location
+from nextstop.data.synthetic.city import synthesize
+from nextstop.pipelines.tasks.questions import MAX_TOP_CELLS
 
 CROWD_USERS = 300
 ON_A_MAP = Grid(crs="EPSG:32632", origin_meters=(415_000, 5_197_000), first_date=date(2024, 4, 1))
@@ -36,17 +36,17 @@ def time_crowd(folder: Path, days: int) -> None:
     asked = {"model": "similarity", "days": days, "workers": 0}
 
     def with_pandas() -> pd.Series[float]:
-        rows = nextstop.predict(data, top=MOST_TOP_CELLS, **asked).to_pandas()
+        rows = nextstop.predict(data, top=MAX_TOP_CELLS, **asked).to_pandas()
         names = ["d", "t", "x", "y", "people"]
         ranks = [
             rows[["d", "t", f"x_{k}", f"y_{k}", f"probability_{k}"]].set_axis(names, axis=1)
-            for k in range(1, MOST_TOP_CELLS + 1)
+            for k in range(1, MAX_TOP_CELLS + 1)
         ]
         return pd.concat(ranks).groupby(names[:4])["people"].sum()
 
     contenders = {
         "crowd": lambda: nextstop.crowd(data, min_count=0.1, **asked),
-        f"predict --top {MOST_TOP_CELLS}, then pandas": with_pandas,
+        f"predict --top {MAX_TOP_CELLS}, then pandas": with_pandas,
     }
     rates = {name: CROWD_USERS / seconds(work, 1) for name, work in contenders.items()}
     print_rates(f"A crowd of {days} days from similarity", "users", rates)

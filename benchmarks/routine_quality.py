@@ -10,8 +10,8 @@ from typing import Any, get_args
 import numpy as np
 
 from benchmarks.cases import Case, asked, calibration, humob_case, shortened, thinned
-from nextstop.data.options import ReadOptions
-from nextstop.data.reading import read_records
+from nextstop.data.io.options import ReadOptions
+from nextstop.data.io.reading import read_records
 from nextstop.data.tasks import Task, hold_out
 from nextstop.data.trajectories import Forecast, Trajectories
 from nextstop.metrics.intervals import UserMeasure

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.cases import Case, asked, calibration, humob_case, shortened
-from nextstop.data.reading import read_records
-from nextstop.data.synth import synthesize
+from nextstop.data.io.reading import read_records
+from nextstop.data.synthetic.city import synthesize
 from nextstop.data.tasks import Task, hold_out, masked_task
 from nextstop.data.trajectories import Forecast
 from nextstop.metrics.scores import Scores, score

@@ -10,7 +10,7 @@ from sklearn.mixture import GaussianMixture
 from benchmarks.timing import print_rates, seconds
 from nextstop.arrays import Float32s, Float64s, Int16s
 from nextstop.compiled import kernel
-from nextstop.data.synth import synthesize
+from nextstop.data.synthetic.city import synthesize
 from nextstop.data.tasks import Task, masked_task
 from nextstop.models.forecaster import Request
 from nextstop.models.similarity import SignatureIndex, Similarity

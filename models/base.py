@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from nextstop.data.documents import Document
-from nextstop.data.storage import Location, PathLike
+from nextstop.data.io.documents import Document
+from nextstop.data.io.storage import Location, PathLike
 from nextstop.errors import InputError
 from nextstop.models.settings import Settings
 

@@ -20,7 +20,7 @@ USER_MODE, SLOT_MODE, BIGRAM, LAST_CELL = range(4)
 NONE = -1
 
 
-class Rows(NamedTuple):
+class Visited(NamedTuple):
     offsets: Int64s
     time: Int64s
     """Slots since the start of day 0."""
@@ -73,8 +73,8 @@ class _Counting[SettingsT: Settings](Forecaster[SettingsT, None]):
         grid = history.grid
         answers = _walk(
             self.rule,
-            Rows(history.offsets, history.time(), place[: history.n_rows]),
-            Rows(asked.offsets, asked.time(), place[history.n_rows :]),
+            Visited(history.offsets, history.time(), place[: history.n_rows]),
+            Visited(asked.offsets, asked.time(), place[history.n_rows :]),
             len(places),
             grid.slots_per_day,
             getattr(self.settings, "top_p", 1.0),
@@ -160,7 +160,13 @@ def _context(rule: int, slot: int, previous: int) -> int:
 
 @kernel
 def _walk(
-    rule: int, history: Rows, asked: Rows, n_places: int, slots: int, top_p: float, seeds: Int64s
+    rule: int,
+    history: Visited,
+    asked: Visited,
+    n_places: int,
+    slots: int,
+    top_p: float,
+    seeds: Int64s,
 ) -> Int64s:
     """The place for each asked row. If `asked` has places, each is counted once it is answered."""
     counts = Counts(

@@ -9,8 +9,8 @@ from typing import ClassVar
 import numpy as np
 
 from nextstop.data.trips.answers import Ranked, Recovered
-from nextstop.data.trips.history import Earlier, Timeline
-from nextstop.data.trips.trips import Layout, Trips
+from nextstop.data.trips.history import EarlierTrips, Timeline
+from nextstop.data.trips.trips import TripLayout, Trips
 from nextstop.errors import InputError
 from nextstop.models.base import Model
 from nextstop.models.settings import Settings
@@ -22,18 +22,18 @@ ONE_POINT = "prefixes of one point"
 
 
 @dataclass(frozen=True, eq=False)
-class Past[PoolT]:
+class History[SummaryT]:
     """A history and what one model worked out from it. One read-only copy serves all workers."""
 
     timeline: Timeline
-    pool: PoolT
+    pool: SummaryT
 
     @property
     def history(self) -> Trips:
         return self.timeline.history
 
 
-class DestinationModel[SettingsT: Settings, PoolT](Model[SettingsT], ABC):
+class DestinationModel[SettingsT: Settings, SummaryT](Model[SettingsT], ABC):
     """Use: `fit` once, `prepare` once for any history, then `predict` any prefixes.
 
     An answer depends on the weights, the prefix and the trips that ended before it began: never
@@ -41,7 +41,7 @@ class DestinationModel[SettingsT: Settings, PoolT](Model[SettingsT], ABC):
     """
 
     has_recovery: ClassVar[bool] = False
-    layout: Layout = Layout()
+    layout: TripLayout = TripLayout()
     """How the trips that it was fitted on were read, and so how others must be."""
 
     def fit(self, trips: Trips) -> None:
@@ -49,12 +49,16 @@ class DestinationModel[SettingsT: Settings, PoolT](Model[SettingsT], ABC):
         self.layout = trips.layout
         self._fit(trips)
 
-    def prepare(self, history: Trips) -> Past[PoolT]:
+    def prepare(self, history: Trips) -> History[SummaryT]:
         timeline = Timeline.of(history)
-        return Past(timeline, self._pool(timeline))
+        return History(timeline, self._pool(timeline))
 
     def predict(
-        self, past: Past[PoolT], prefixes: Trips, top: int = 10, tally: Counter[str] | None = None
+        self,
+        past: History[SummaryT],
+        prefixes: Trips,
+        top: int = 10,
+        tally: Counter[str] | None = None,
     ) -> Ranked:
         """At most `top` destinations for each prefix. `tally` counts notable cases."""
         earlier = past.timeline.before(prefixes)
@@ -64,7 +68,7 @@ class DestinationModel[SettingsT: Settings, PoolT](Model[SettingsT], ABC):
             tally[ONE_POINT] += int(np.sum(prefixes.lengths == 1))
         return self._predict(past, prefixes, earlier, top)
 
-    def recover(self, past: Past[PoolT], prefixes: Trips) -> Recovered:
+    def recover(self, past: History[SummaryT], prefixes: Trips) -> Recovered:
         """The points missing from the gaps of each prefix. Only for models with `has_recovery`."""
         self.check_recovery()
         return self._recover(past, prefixes, past.timeline.before(prefixes))
@@ -77,7 +81,7 @@ class DestinationModel[SettingsT: Settings, PoolT](Model[SettingsT], ABC):
         return {LAYOUT_FILE: self.layout.model_dump_json().encode(), **self._weights()}
 
     def restore(self, weights: Mapping[str, bytes]) -> None:
-        self.layout = Layout.model_validate_json(weights[LAYOUT_FILE])
+        self.layout = TripLayout.model_validate_json(weights[LAYOUT_FILE])
         self._restore(weights)
 
     @abstractmethod
@@ -85,14 +89,18 @@ class DestinationModel[SettingsT: Settings, PoolT](Model[SettingsT], ABC):
         """A rough cost on one core. It sizes shards, and decides whether Ray is worth starting."""
 
     @abstractmethod
-    def _pool(self, timeline: Timeline) -> PoolT:
+    def _pool(self, timeline: Timeline) -> SummaryT:
         """What all predictions from one history share: read-only arrays, or a tuple of them."""
 
     @abstractmethod
-    def _predict(self, past: Past[PoolT], prefixes: Trips, earlier: Earlier, top: int) -> Ranked:
+    def _predict(
+        self, past: History[SummaryT], prefixes: Trips, earlier: EarlierTrips, top: int
+    ) -> Ranked:
         """The answers, from no trip of the history but those that `earlier` allows."""
 
-    def _recover(self, past: Past[PoolT], prefixes: Trips, earlier: Earlier) -> Recovered:
+    def _recover(
+        self, past: History[SummaryT], prefixes: Trips, earlier: EarlierTrips
+    ) -> Recovered:
         raise NotImplementedError
 
     def _fit(self, trips: Trips) -> None:

@@ -32,14 +32,14 @@ class Request:
 
 
 @dataclass(frozen=True, eq=False)
-class City[PoolT]:
+class City[SummaryT]:
     """A task and what one model worked out from it. One read-only copy serves all workers."""
 
     task: Task
-    pool: PoolT
+    pool: SummaryT
 
 
-class Forecaster[SettingsT: Settings, PoolT](Model[SettingsT], ABC):
+class Forecaster[SettingsT: Settings, SummaryT](Model[SettingsT], ABC):
     """Use: `fit` once, `prepare` once for each city, then `predict` any of its users.
 
     A user's answer depends on the seed and the user's id, never on who else is in the call.
@@ -51,11 +51,15 @@ class Forecaster[SettingsT: Settings, PoolT](Model[SettingsT], ABC):
     def fit(self, tasks: Sequence[Task]) -> None:
         """Learn what `weights` saves, from one city or several."""
 
-    def prepare(self, task: Task) -> City[PoolT]:
+    def prepare(self, task: Task) -> City[SummaryT]:
         return City(task, self._pool(task))
 
     def predict(
-        self, city: City[PoolT], users: Int64s, request: Request, tally: Counter[str] | None = None
+        self,
+        city: City[SummaryT],
+        users: Int64s,
+        request: Request,
+        tally: Counter[str] | None = None,
     ) -> Forecast:
         """The slots that the task asks for `users`, ascending. `tally` counts notable cases."""
         tally = Counter() if tally is None else tally
@@ -71,14 +75,16 @@ class Forecaster[SettingsT: Settings, PoolT](Model[SettingsT], ABC):
             parts.append(self._predict(city, users[known], request, tally))
         return Forecast.concatenate(parts).take(np.argsort(np.concatenate([unknown, known])))
 
-    def predict_steps(self, city: City[PoolT], users: Int64s, later: Trajectories) -> Trajectories:
+    def predict_steps(
+        self, city: City[SummaryT], users: Int64s, later: Trajectories
+    ) -> Trajectories:
         """Each row of `later`, the true future of `users`, from only the rows before it.
 
         `later` has just those users, and each of them has at least one record in the history.
         """
         raise NotImplementedError(f"{self.name} forecasts whole days")
 
-    def explain(self, city: City[PoolT], user: int, request: Request) -> Explanation:
+    def explain(self, city: City[SummaryT], user: int, request: Request) -> Explanation:
         rows = city.task.history.rows(user)
         if rows.start == rows.stop:
             return Explanation({"method": "no history, so placed in the city's busiest cell"})
@@ -89,17 +95,17 @@ class Forecaster[SettingsT: Settings, PoolT](Model[SettingsT], ABC):
         """A rough cost on one core. It sizes shards, and decides whether Ray is worth starting."""
 
     @abstractmethod
-    def _pool(self, task: Task) -> PoolT:
+    def _pool(self, task: Task) -> SummaryT:
         """What all of a city's predictions share: read-only arrays, or a dataclass of them."""
 
     @abstractmethod
     def _predict(
-        self, city: City[PoolT], users: Int64s, request: Request, tally: Counter[str]
+        self, city: City[SummaryT], users: Int64s, request: Request, tally: Counter[str]
     ) -> Forecast:
         """`city.task.slots(users)`, placed. Each of the users has at least one record."""
 
     @abstractmethod
-    def _explain(self, city: City[PoolT], user: int, request: Request) -> Explanation:
+    def _explain(self, city: City[SummaryT], user: int, request: Request) -> Explanation:
         """The reasons for `_predict`'s answer for one user."""
 
 

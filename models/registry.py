@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any
 
-from nextstop.data.storage import Location, PathLike
+from nextstop.data.io.storage import Location, PathLike
 from nextstop.errors import InputError, unknown_name
 from nextstop.models.base import MODEL_FILE, Model, SavedModel, stored_name
 

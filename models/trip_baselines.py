@@ -10,19 +10,19 @@ from pyarrow import parquet
 from pydantic import Field
 
 from nextstop.arrays import Float32s, Float64s, Int32s, Int64s, offsets_of
+from nextstop.data.spatial.distances import from_space, to_space
 from nextstop.data.trips.answers import Located, Ranked, destinations_of
-from nextstop.data.trips.earth import from_space, to_space
-from nextstop.data.trips.history import Earlier, Timeline
+from nextstop.data.trips.history import EarlierTrips, Timeline
 from nextstop.data.trips.lookup import Pairs, PlaceIndex, others_through
 from nextstop.data.trips.prefixes import cut_prefixes, sample_trips
 from nextstop.data.trips.trips import DAY_SECONDS, Trips, weekday
-from nextstop.models.destination import DestinationModel, Past
+from nextstop.models.destination import DestinationModel, History
 from nextstop.models.settings import Settings, Span
 
 FOREST_FILE = "forest.parquet"
 
 
-class Ballots(NamedTuple):
+class WeightedVotes(NamedTuple):
     """Weighted votes of prefixes for rows of a table of destinations. Shapes (n_votes,)."""
 
     prefix: Int32s
@@ -30,7 +30,7 @@ class Ballots(NamedTuple):
     weight: Float64s
 
     @classmethod
-    def of(cls, pairs: Pairs, total: Float64s) -> Ballots:
+    def of(cls, pairs: Pairs, total: Float64s) -> WeightedVotes:
         """Each prefix's trips share its `total`."""
         each = total / np.maximum(np.diff(pairs.offsets), 1)
         return cls(pairs.prefix, pairs.trip, each[pairs.prefix])
@@ -48,7 +48,9 @@ class LastPoint(DestinationModel[Settings, None]):
     def _pool(self, timeline: Timeline) -> None:
         return None
 
-    def _predict(self, past: Past[None], prefixes: Trips, earlier: Earlier, top: int) -> Ranked:
+    def _predict(
+        self, past: History[None], prefixes: Trips, earlier: EarlierTrips, top: int
+    ) -> Ranked:
         stops = destinations_of(prefixes)
         return Ranked(stops.offsets, stops.place, stops.lat, stops.lng, np.ones(prefixes.n_trips))
 
@@ -72,12 +74,16 @@ class Frequent(DestinationModel[FrequentSettings, Located]):
     def _pool(self, timeline: Timeline) -> Located:
         return destinations_of(timeline.history)
 
-    def _predict(self, past: Past[Located], prefixes: Trips, earlier: Earlier, top: int) -> Ranked:
+    def _predict(
+        self, past: History[Located], prefixes: Trips, earlier: EarlierTrips, top: int
+    ) -> Ranked:
         most, everything = self.settings.trips, np.ones(prefixes.n_trips)
         own = Pairs.latest(earlier.first, earlier.stop, most)
         ranks = Pairs.latest(0 * earlier.everyone, earlier.everyone * (earlier.user < 0), most)
         crowd = Pairs(ranks.offsets, past.timeline.order[ranks.trip])
-        return _elect([Ballots.of(of, everything) for of in (own, crowd)], past.pool, prefixes, top)
+        return _elect(
+            [WeightedVotes.of(of, everything) for of in (own, crowd)], past.pool, prefixes, top
+        )
 
 
 class MarkovSettings(FrequentSettings):
@@ -112,7 +118,7 @@ class Markov(DestinationModel[MarkovSettings, Transitions]):
         return Transitions(destinations_of(history), *indexes)
 
     def _predict(
-        self, past: Past[Transitions], prefixes: Trips, earlier: Earlier, top: int
+        self, past: History[Transitions], prefixes: Trips, earlier: EarlierTrips, top: int
     ) -> Ranked:
         place, most = past.timeline.stops_of(prefixes), self.settings.trips
         ballots, left = [], np.ones(prefixes.n_trips)
@@ -123,7 +129,7 @@ class Markov(DestinationModel[MarkovSettings, Transitions]):
         ):
             counts = np.diff(level.offsets)
             share = left * counts / (counts + self.settings.backoff)
-            ballots.append(Ballots.of(level, share))
+            ballots.append(WeightedVotes.of(level, share))
             left = left - share
         return _elect(ballots, past.pool.ends, prefixes, top)
 
@@ -192,7 +198,9 @@ class RandomForest(DestinationModel[ForestSettings, Int64s]):
             first += nodes.node_count
         self._nodes = pa.concat_tables(tables).combine_chunks()
 
-    def _predict(self, past: Past[Int64s], prefixes: Trips, earlier: Earlier, top: int) -> Ranked:
+    def _predict(
+        self, past: History[Int64s], prefixes: Trips, earlier: EarlierTrips, top: int
+    ) -> Ranked:
         features = _describe(past, prefixes, earlier)
         names = "feature", "threshold", "left", "right", "lat", "lng"
         feature, threshold, left, right, lat, lng = (self._nodes[name].to_numpy() for name in names)
@@ -205,7 +213,7 @@ class RandomForest(DestinationModel[ForestSettings, Int64s]):
             goes_left = features[prefix[active], feature[at]] <= threshold[at]
             node[active] = np.where(goes_left, left[at], right[at])
             active = active[feature[node[active]] >= 0]
-        ballots = Ballots(prefix, node, np.full(len(node), 1 / len(roots)))
+        ballots = WeightedVotes(prefix, node, np.full(len(node), 1 / len(roots)))
         leaves = Located(np.arange(len(lat) + 1), self._nodes["place"].chunk(0), lat, lng)
         return _elect([ballots], leaves, prefixes, top)
 
@@ -220,7 +228,7 @@ class RandomForest(DestinationModel[ForestSettings, Int64s]):
         )
 
 
-def _describe(past: Past[Int64s], prefixes: Trips, earlier: Earlier) -> Float32s:
+def _describe(past: History[Int64s], prefixes: Trips, earlier: EarlierTrips) -> Float32s:
     """Positions, heading and time; where the user's trips end on average, and the last began."""
     points, history = prefixes.points, past.history
     origin, stop = (
@@ -246,7 +254,7 @@ def _commonest(group: Int64s, place: Int32s, n_groups: int) -> Int64s:
     return example
 
 
-def _elect(parts: Sequence[Ballots], ends: Located, prefixes: Trips, top: int) -> Ranked:
+def _elect(parts: Sequence[WeightedVotes], ends: Located, prefixes: Trips, top: int) -> Ranked:
     """The places with the most weight, each at the mean of its votes. Ties go to the first cast.
 
     A prefix with no vote gets its own last point.

@@ -8,10 +8,10 @@ from typing import Any, Literal, Unpack, get_args
 import numpy as np
 
 from nextstop.actors.forecasting import ScoreJob
-from nextstop.data.options import ReadOptions
-from nextstop.data.reading import read_records
-from nextstop.data.tables import Given
-from nextstop.data.tables.columns import counted
+from nextstop.data.io.options import ReadOptions
+from nextstop.data.io.reading import read_records
+from nextstop.data.io.tables import TableInput
+from nextstop.data.io.tables.columns import counted
 from nextstop.data.tasks import Protocol, Task, hold_out
 from nextstop.data.trajectories import Trajectories
 from nextstop.data.trips.options import TripKeywords, TripOptions
@@ -19,13 +19,16 @@ from nextstop.errors import InputError, unknown_name
 from nextstop.metrics.scores import Edition, Scores, check_edition, day_offsets, titles
 from nextstop.models import registry
 from nextstop.models.forecaster import Forecaster, Objective, Request
-from nextstop.pipelines import questions
-from nextstop.pipelines.choosing import ModelChoice, choose_models
-from nextstop.pipelines.cluster import Compute
-from nextstop.pipelines.comparison import Comparison
-from nextstop.pipelines.shards import Workers, workers_for
+from nextstop.pipelines.evaluation.comparison import Comparison
+from nextstop.pipelines.evaluation.destinations import (
+    backtest_destinations,
+    names_destination_model,
+)
+from nextstop.pipelines.runtime.cluster import Compute
+from nextstop.pipelines.runtime.workers import Workers, workers_for
+from nextstop.pipelines.tasks import questions
+from nextstop.pipelines.tasks.model_loading import ModelChoice, choose_models
 from nextstop.pipelines.train import fit
-from nextstop.pipelines.trip_scoring import backtest_destinations, names_destination_model
 
 log = logging.getLogger("nextstop")
 
@@ -34,7 +37,7 @@ Split = tuple[Task, Trajectories]
 
 DEFAULT_DAYS = 15
 DEFAULT_MODELS = (questions.DEFAULT_FORECASTER, "slot-mode", "user-mode")
-FEWEST_USERS_SHARE = 0.25
+MIN_USERS_SHARE = 0.25
 """The hidden days end on the last day that has this share of the busiest day's users."""
 COPY_BASELINE = "last-cell"
 PROTOCOLS = {
@@ -45,7 +48,7 @@ PROTOCOLS = {
 
 
 def backtest(
-    data: Given | Sequence[Given],
+    data: TableInput | Sequence[TableInput],
     *,
     models: Sequence[ModelChoice] = (),
     settings: Mapping[str, Any] | None = None,
@@ -138,7 +141,7 @@ def backtest(
 
 
 def read_splits(
-    data: Given | Sequence[Given],
+    data: TableInput | Sequence[TableInput],
     reading: ReadOptions,
     days: int | None,
     protocol: Protocol | None,
@@ -164,7 +167,7 @@ def read_splits(
 def _until_most_have_left(observed: Trajectories) -> Trajectories:
     """Without the last days of a panel that dwindles, which would score a straggler or two."""
     users = np.bincount(observed.day[day_offsets(observed)[:-1]], minlength=1)
-    last = np.flatnonzero(users >= FEWEST_USERS_SHARE * users.max())[-1]
+    last = np.flatnonzero(users >= MIN_USERS_SHARE * users.max())[-1]
     if last == len(users) - 1 or last == observed.day.min():
         return observed
     log.info("The last %d days are left out: too few users have records.", len(users) - 1 - last)

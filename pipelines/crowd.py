@@ -13,25 +13,25 @@ import pyarrow as pa
 from nextstop import __version__
 from nextstop.actors.crowd import PERSON, CrowdJob, Headcount
 from nextstop.arrays import Float64s, Int64s
-from nextstop.data.documents import Document
 from nextstop.data.grid import Grid
-from nextstop.data.options import ReadKeywords, ReadOptions
-from nextstop.data.projection import cropped
-from nextstop.data.storage import Location, PathLike
-from nextstop.data.tables import Given
+from nextstop.data.io.documents import Document
+from nextstop.data.io.options import ReadKeywords, ReadOptions
+from nextstop.data.io.output_columns import place_columns, time_columns
+from nextstop.data.io.storage import Location, PathLike
+from nextstop.data.io.tables import TableInput
+from nextstop.data.io.writing import check_output, write_tables
+from nextstop.data.spatial.projection import cropped
 from nextstop.data.tasks import Task
-from nextstop.data.terms import place_columns, time_columns
-from nextstop.data.writing import check_output, write_tables
 from nextstop.errors import InputError
 from nextstop.models import registry
 from nextstop.models.forecaster import Forecaster, Request
-from nextstop.pipelines import questions
-from nextstop.pipelines.choosing import ModelChoice, choose_model, model_folder
-from nextstop.pipelines.cluster import Compute
-from nextstop.pipelines.guard import Target, guard
-from nextstop.pipelines.outputs import Written, log_notes, table_target
-from nextstop.pipelines.people import lasting_users, refuse_track_column
-from nextstop.pipelines.shards import split, workers_for
+from nextstop.pipelines.artifacts.guard import Target, guard
+from nextstop.pipelines.artifacts.outputs import Written, log_notes, table_target
+from nextstop.pipelines.crowds.people import lasting_users, refuse_track_column
+from nextstop.pipelines.runtime.cluster import Compute
+from nextstop.pipelines.runtime.workers import split, workers_for
+from nextstop.pipelines.tasks import questions
+from nextstop.pipelines.tasks.model_loading import ModelChoice, choose_model, model_folder
 from nextstop.pipelines.train import fit
 
 log = logging.getLogger("nextstop")
@@ -39,7 +39,7 @@ log = logging.getLogger("nextstop")
 KINDS = ("cell", "withheld", "elsewhere", "stale")
 MIN_COUNT = 5.0
 STALE_DAYS = 90
-MOST_SUMS = 1 << 29
+MAX_SUMS = 1 << 29
 """Visited cells times slots. The driver keeps 8 bytes for each: 4 GiB."""
 MARGIN_CELLS = 32
 CELLS_PER_ROW = 5
@@ -69,7 +69,7 @@ def crowd_manifest_of(output: Location) -> Location:
 
 
 def crowd(
-    data: Given,
+    data: TableInput,
     out: PathLike | None = None,
     *,
     days: int,
@@ -187,10 +187,10 @@ def _threshold(min_count: float) -> float:
 
 def _check_size(task: Task) -> None:
     cells = np.count_nonzero(task.cell_visits)
-    if cells * task.rows_per_user > MOST_SUMS:
+    if cells * task.rows_per_user > MAX_SUMS:
         raise InputError(
             f"{cells:,} visited cells in {task.rows_per_user:,} slots are more than "
-            f"{MOST_SUMS:,} sums. Use fewer --days, or larger --cell-meters or --slot-minutes."
+            f"{MAX_SUMS:,} sums. Use fewer --days, or larger --cell-meters or --slot-minutes."
         )
 
 
@@ -207,7 +207,7 @@ def _count(
     model: Forecaster[Any, Any], task: Task, compute: Compute
 ) -> tuple[Headcount, Counter[str]]:
     """The sum over the task's users. Each shard is added as it comes, and then let go."""
-    top = questions.MOST_TOP_CELLS if model.has_probabilities else 0
+    top = questions.MAX_TOP_CELLS if model.has_probabilities else 0
     if not top:
         log.info("%s gives no probabilities: each user counts whole in one cell.", model.name)
     total, tally = Headcount(), Counter[str]()

@@ -4,16 +4,16 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nextstop.data.storage import Location, PathLike
+from nextstop.data.io.storage import Location, PathLike
 from nextstop.metrics.scores import titles
-from nextstop.pipelines.cluster import Compute, connect, placeable_workers
-from nextstop.pipelines.comparison import Comparison
+from nextstop.pipelines.artifacts.guard import guard
+from nextstop.pipelines.artifacts.manifest import forecast_targets
 from nextstop.pipelines.evaluate import evaluate_forecast
-from nextstop.pipelines.guard import guard
-from nextstop.pipelines.manifest import forecast_targets
+from nextstop.pipelines.evaluation.comparison import Comparison
 from nextstop.pipelines.predict import predict
-from nextstop.pipelines.questions import DEFAULT_FORECASTER
+from nextstop.pipelines.runtime.cluster import Compute, connect, placeable_workers
 from nextstop.pipelines.synth import synth
+from nextstop.pipelines.tasks.questions import DEFAULT_FORECASTER
 
 log = logging.getLogger("nextstop")
 

@@ -11,33 +11,33 @@ import pyarrow as pa
 from nextstop import __version__
 from nextstop.actors.destinations import RankJob, RecoverJob
 from nextstop.arrays import Int64s
-from nextstop.data.storage import Location, PathLike
-from nextstop.data.tables import Given
+from nextstop.data.io.storage import Location, PathLike
+from nextstop.data.io.tables import TableInput
+from nextstop.data.io.writing import write_tables
 from nextstop.data.trips.options import TripKeywords, TripOptions
 from nextstop.data.trips.reading import read_prefixes, read_trips
 from nextstop.data.trips.trips import Trips
-from nextstop.data.writing import write_tables
 from nextstop.errors import InputError
 from nextstop.models import registry
 from nextstop.models.destination import DestinationModel
-from nextstop.pipelines.choosing import ModelChoice, choose_model, model_folder
-from nextstop.pipelines.cluster import Compute
-from nextstop.pipelines.fitting import fit_once
-from nextstop.pipelines.guard import guard
-from nextstop.pipelines.outputs import Written, gathered, table_target
-from nextstop.pipelines.resuming import ShardStore, scratch_for
-from nextstop.pipelines.shards import split, workers_for
+from nextstop.pipelines.artifacts.guard import guard
+from nextstop.pipelines.artifacts.outputs import Written, gathered, table_target
+from nextstop.pipelines.artifacts.resuming import ShardStore, scratch_for
+from nextstop.pipelines.runtime.cluster import Compute
+from nextstop.pipelines.runtime.workers import split, workers_for
+from nextstop.pipelines.tasks.model_loading import ModelChoice, choose_model, model_folder
 from nextstop.pipelines.train import fit
+from nextstop.pipelines.training.fitting import fit_once
 
 DEFAULT_MODEL = "route"
-MOST_TOP = 100
-LEAST_SECONDS = 1e-4
+MAX_TOP = 100
+MIN_SECONDS = 1e-4
 """Shards are sized as if a prefix took at least this long, which bounds their memory."""
 
 
 def destinations(
-    prefixes: Given,
-    history: Given,
+    prefixes: TableInput,
+    history: TableInput,
     out: PathLike | None = None,
     *,
     model: ModelChoice | None = None,
@@ -98,12 +98,12 @@ def destinations(
 
 
 def shards_of(model: DestinationModel[Any, Any], prefixes: Trips) -> list[Int64s]:
-    return split(np.arange(prefixes.n_trips), max(model.seconds_per_prefix(), LEAST_SECONDS))
+    return split(np.arange(prefixes.n_trips), max(model.seconds_per_prefix(), MIN_SECONDS))
 
 
 def _check_request(model: DestinationModel[Any, Any], top: int, recovers: bool, gpu: bool) -> None:
-    if not 1 <= top <= MOST_TOP:
-        raise InputError(f"--top is {top}, outside 1..{MOST_TOP}.")
+    if not 1 <= top <= MAX_TOP:
+        raise InputError(f"--top is {top}, outside 1..{MAX_TOP}.")
     if recovers:
         model.check_recovery()
     if gpu and not model.runs_on_gpu:

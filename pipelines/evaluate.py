@@ -7,21 +7,25 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
-from nextstop.data.options import DEFAULT_OPTIONS, ReadOptions
-from nextstop.data.reading import read_pair
-from nextstop.data.storage import Location
-from nextstop.data.tables import Given, is_path
-from nextstop.data.terms import local_times, time_columns
+from nextstop.data.io.options import DEFAULT_OPTIONS, ReadOptions
+from nextstop.data.io.output_columns import local_times, time_columns
+from nextstop.data.io.reading import read_pair
+from nextstop.data.io.storage import Location
+from nextstop.data.io.tables import TableInput, is_path
 from nextstop.data.trajectories import Records, Slots, Trajectories
 from nextstop.data.trips.options import TripKeywords, TripOptions
 from nextstop.errors import InputError
 from nextstop.metrics.intervals import Estimate
 from nextstop.metrics.plausibility import plausibility
 from nextstop.metrics.scores import Edition, Scores, check_edition, score, titles
-from nextstop.pipelines.comparison import as_dicts
-from nextstop.pipelines.manifest import Manifest, manifest_of
-from nextstop.pipelines.questions import naming
-from nextstop.pipelines.trip_scoring import TripEvaluation, evaluate_destinations, is_ranked
+from nextstop.pipelines.artifacts.manifest import Manifest, manifest_of
+from nextstop.pipelines.evaluation.comparison import as_dicts
+from nextstop.pipelines.evaluation.destinations import (
+    TripEvaluation,
+    evaluate_destinations,
+    is_ranked,
+)
+from nextstop.pipelines.tasks.questions import naming
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +80,11 @@ class Evaluation:
 
 
 def evaluate(
-    predictions: Given, truth: Given, *, edition: Edition = 2025, **reading: Unpack[TripKeywords]
+    predictions: TableInput,
+    truth: TableInput,
+    *,
+    edition: Edition = 2025,
+    **reading: Unpack[TripKeywords],
 ) -> Evaluation | TripEvaluation:
     """Score a forecast, or ranked destinations, against the truth."""
     options = TripOptions.parse(reading)
@@ -86,8 +94,8 @@ def evaluate(
 
 
 def evaluate_forecast(
-    predictions: Given,
-    truth: Given,
+    predictions: TableInput,
+    truth: TableInput,
     edition: Edition = 2025,
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> Evaluation:
@@ -105,7 +113,11 @@ def evaluate_forecast(
 
 
 def evaluate_records(
-    predicted: Records, actual: Records, edition: Edition, predictions: Given, truth: Given
+    predicted: Records,
+    actual: Records,
+    edition: Edition,
+    predictions: TableInput,
+    truth: TableInput,
 ) -> Evaluation:
     """The same for what `read_pair` gave. `predictions` and `truth` name them in messages."""
     with naming(predictions):

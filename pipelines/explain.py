@@ -8,16 +8,18 @@ import pyarrow as pa
 from pyarrow import compute as pc
 
 from nextstop.data.grid import Grid
-from nextstop.data.storage import Location, PathLike
-from nextstop.data.tables import Given
-from nextstop.data.terms import place_columns, time_columns
+from nextstop.data.io.output_columns import place_columns, time_columns
+from nextstop.data.io.storage import Location, PathLike
+from nextstop.data.io.tables import TableInput
 from nextstop.errors import InputError
 from nextstop.models.base import Explanation
 from nextstop.models.forecaster import City, Forecaster, Request
-from nextstop.pipelines.manifest import Manifest
+from nextstop.pipelines.artifacts.manifest import Manifest
 
 
-def explain(predictions: PathLike, user: int | str, *, data: Given | None = None) -> Explanation:
+def explain(
+    predictions: PathLike, user: int | str, *, data: TableInput | None = None
+) -> Explanation:
     """The model's reasons for `user`. `data` is the input of `predict`, if that has moved."""
     output = Location.of(predictions)
     manifest = Manifest.beside(output)

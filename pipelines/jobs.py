@@ -12,7 +12,7 @@ from nextstop.errors import InputError, NextstopError
 if TYPE_CHECKING:
     from ray.job_submission import JobDetails
 
-    from nextstop.pipelines.job_client import JobClient
+    from nextstop.pipelines.remote.client import JobClient
 
 POLL_SECONDS = 0.5
 OUTAGE_SECONDS = 60.0
@@ -63,7 +63,7 @@ def stop_job(job: str, address: str) -> Job:
 
 
 def client_for(address: str) -> JobClient:
-    from nextstop.pipelines.job_client import JobClient
+    from nextstop.pipelines.remote.client import JobClient
 
     return JobClient(address)
 

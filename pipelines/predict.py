@@ -10,31 +10,31 @@ import pyarrow as pa
 
 from nextstop import __version__
 from nextstop.actors.forecasting import PredictJob
-from nextstop.data.options import ReadKeywords, ReadOptions
-from nextstop.data.reading import city_names
-from nextstop.data.storage import Location, PathLike
-from nextstop.data.tables import Given, is_path
+from nextstop.data.io.options import ReadKeywords, ReadOptions
+from nextstop.data.io.reading import city_names
+from nextstop.data.io.storage import Location, PathLike
+from nextstop.data.io.tables import TableInput, is_path
+from nextstop.data.io.writing import check_output, write_tables
 from nextstop.data.tasks import Task
-from nextstop.data.writing import check_output, write_tables
 from nextstop.errors import InputError
 from nextstop.models import registry
 from nextstop.models.forecaster import Forecaster, Objective, Request
-from nextstop.pipelines import questions
-from nextstop.pipelines.choosing import ModelChoice, choose_model, model_folder
-from nextstop.pipelines.cluster import Compute
-from nextstop.pipelines.fitting import fit_once
-from nextstop.pipelines.guard import guard
-from nextstop.pipelines.manifest import (
+from nextstop.pipelines.artifacts.guard import guard
+from nextstop.pipelines.artifacts.manifest import (
     Input,
     Question,
     forecast_targets,
     model_folder_of,
     write_manifest,
 )
-from nextstop.pipelines.outputs import Written, gathered
-from nextstop.pipelines.resuming import Scratch, ShardStore, scratch_for
-from nextstop.pipelines.shards import workers_for
+from nextstop.pipelines.artifacts.outputs import Written, gathered
+from nextstop.pipelines.artifacts.resuming import Scratch, ShardStore, scratch_for
+from nextstop.pipelines.runtime.cluster import Compute
+from nextstop.pipelines.runtime.workers import workers_for
+from nextstop.pipelines.tasks import questions
+from nextstop.pipelines.tasks.model_loading import ModelChoice, choose_model, model_folder
 from nextstop.pipelines.train import fit
+from nextstop.pipelines.training.fitting import fit_once
 
 log = logging.getLogger("nextstop")
 
@@ -46,7 +46,7 @@ TRADE_OFFS = {
 
 
 def predict(
-    data: Given | Sequence[Given],
+    data: TableInput | Sequence[TableInput],
     out: PathLike | None = None,
     *,
     model: ModelChoice | None = None,
@@ -114,7 +114,7 @@ def _announce(
 
 
 def _outputs(
-    inputs: list[Given], out: PathLike | None, model: ModelChoice | None
+    inputs: list[TableInput], out: PathLike | None, model: ModelChoice | None
 ) -> list[Location]:
     """A file for each input, checked before any work is done."""
     if out is None:

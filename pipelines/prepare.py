@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import Unpack
 
-from nextstop.data.options import ReadKeywords, ReadOptions
-from nextstop.data.prepared import PREPARED_FILE, Prepared, check_prepared_output, write_prepared
-from nextstop.data.reading import city_names, read_records
-from nextstop.data.storage import Location, PathLike
-from nextstop.data.tables import Given
+from nextstop.data.io.options import ReadKeywords, ReadOptions
+from nextstop.data.io.prepared import PREPARED_FILE, Prepared, check_prepared_output, write_prepared
+from nextstop.data.io.reading import city_names, read_records
+from nextstop.data.io.storage import Location, PathLike
+from nextstop.data.io.tables import TableInput
 from nextstop.errors import InputError
-from nextstop.pipelines import questions
-from nextstop.pipelines.guard import Target, guard
+from nextstop.pipelines.artifacts.guard import Target, guard
+from nextstop.pipelines.tasks import questions
 
 
 def prepare(
-    data: Given | Sequence[Given],
+    data: TableInput | Sequence[TableInput],
     out: PathLike,
     *,
     replace: bool = False,

@@ -7,29 +7,29 @@ from dataclasses import replace
 from typing import Any, Unpack, cast
 
 from nextstop import __version__
-from nextstop.data.storage import Location, PathLike
-from nextstop.data.tables import Given, is_path
-from nextstop.data.tables.parts import format_of
+from nextstop.data.io.storage import Location, PathLike
+from nextstop.data.io.tables import TableInput, is_path
+from nextstop.data.io.tables.parts import format_of
 from nextstop.data.trips.options import TripKeywords, TripOptions
 from nextstop.errors import InputError
 from nextstop.metrics.scores import Edition, check_edition
-from nextstop.pipelines import questions
-from nextstop.pipelines.comparison import Comparison
-from nextstop.pipelines.guard import Target, guard
+from nextstop.pipelines.artifacts.guard import Target, guard
+from nextstop.pipelines.evaluation.comparison import Comparison
+from nextstop.pipelines.evaluation.destinations import is_ranked
 from nextstop.pipelines.reporting.crowd import is_crowd, with_crowd
 from nextstop.pipelines.reporting.forecast import with_forecast
 from nextstop.pipelines.reporting.ranked import with_ranked
-from nextstop.pipelines.reporting.results import contest_of, search_of
+from nextstop.pipelines.reporting.results import comparison_view, search_of
 from nextstop.pipelines.reporting.sampling import Sample
 from nextstop.pipelines.reporting.sources import read_sources
-from nextstop.pipelines.trip_scoring import is_ranked
+from nextstop.pipelines.tasks import questions
 from nextstop.pipelines.tuning.records import Search, is_search
 from nextstop.reports import views
 from nextstop.reports.page import render
 
 log = logging.getLogger("nextstop")
 
-Reportable = Given | Comparison | Search
+Reportable = TableInput | Comparison | Search
 
 _FLAGS = {
     "a forecast": {"truth", "data", "user"},
@@ -41,10 +41,10 @@ def report(
     inputs: Reportable | Sequence[Reportable],
     out: PathLike,
     *,
-    truth: Given | None = None,
-    data: Given | None = None,
-    history: Given | None = None,
-    prefixes: Given | None = None,
+    truth: TableInput | None = None,
+    data: TableInput | None = None,
+    history: TableInput | None = None,
+    prefixes: TableInput | None = None,
     users: Sequence[int | str] = (),
     sample: int | None = None,
     title: str | None = None,
@@ -68,13 +68,19 @@ def report(
     guard([*given, truth, data, history, prefixes, *options.tables], [Target(output)])
     found: dict[type, Any] = {}
     for item in map(_view_or_table, given):
-        kind = type(item) if isinstance(item, views.Contest | views.Search) else views.Table
+        kind = (
+            type(item)
+            if isinstance(item, views.ComparisonView | views.SearchView)
+            else views.TableView
+        )
         if found.setdefault(kind, item) is not item:
             raise InputError("a report takes one table, one backtest and one search at most.")
-    table = found.get(views.Table)
+    table = found.get(views.TableView)
     names = [Location.of(item).name for item in given if is_path(item)]
     page = views.Report(title or ", ".join(names) or "Report", __version__)
-    page = replace(page, contest=found.get(views.Contest), search=found.get(views.Search))
+    page = replace(
+        page, contest=found.get(views.ComparisonView), search=found.get(views.SearchView)
+    )
 
     beside = {"truth": truth, "data": data, "history": history, "prefixes": prefixes}
     flags = {name for name, value in beside.items() if value is not None}
@@ -99,9 +105,9 @@ def report(
     return str(output)
 
 
-def _view_or_table(item: Reportable) -> views.Contest | views.Search | Given:
+def _view_or_table(item: Reportable) -> views.ComparisonView | views.SearchView | TableInput:
     if isinstance(item, Comparison):
-        return contest_of(item.as_dict(), "the comparison")
+        return comparison_view(item.as_dict(), "the comparison")
     if isinstance(item, Search):
         return search_of(item)
     if not is_path(item):
@@ -115,7 +121,7 @@ def _view_or_table(item: Reportable) -> views.Contest | views.Search | Given:
         except (json.JSONDecodeError, UnicodeDecodeError) as error:
             raise InputError(f"{location} is not JSON: {error}.") from None
         if not (isinstance(content, dict) and "features" in content):
-            return contest_of(content, str(location))
+            return comparison_view(content, str(location))
     return item
 
 

@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nextstop.actors import interpreter
-from nextstop.data.storage import PathLike
+from nextstop.data.io.storage import PathLike
 from nextstop.errors import NextstopError
 from nextstop.pipelines import jobs
-from nextstop.pipelines.cluster import shipping
-from nextstop.pipelines.submission import FOLDER, packed
+from nextstop.pipelines.remote.submission import FOLDER, packed
+from nextstop.pipelines.runtime.cluster import shipping
 
 if TYPE_CHECKING:
-    from nextstop.pipelines.job_client import JobClient
+    from nextstop.pipelines.remote.client import JobClient
 
 log = logging.getLogger("nextstop")
 

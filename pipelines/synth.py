@@ -5,15 +5,15 @@ from typing import Literal
 
 import pyarrow as pa
 
-from nextstop.data.documents import Document
-from nextstop.data.storage import Location, PathLike
-from nextstop.data.synth import count_masked, synthesize_parts
-from nextstop.data.terms import forecast_table
-from nextstop.data.trips.metro import PAPER_USERS, synthesize_transit
-from nextstop.data.writing import write_tables
+from nextstop.data.io.documents import Document
+from nextstop.data.io.output_columns import forecast_table
+from nextstop.data.io.storage import Location, PathLike
+from nextstop.data.io.writing import write_tables
+from nextstop.data.synthetic.city import count_masked, synthesize_parts
+from nextstop.data.synthetic.metro import PAPER_USERS, synthesize_transit
 from nextstop.errors import InputError, unknown_name
-from nextstop.pipelines.guard import Target, guard, holds
-from nextstop.pipelines.progress import progress
+from nextstop.pipelines.artifacts.guard import Target, guard, holds
+from nextstop.pipelines.runtime.progress import progress
 
 DATA_FILE, TRUTH_FILE, SYNTH_FILE = "data.csv.gz", "truth.csv.gz", ".synth.json"
 

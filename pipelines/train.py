@@ -5,28 +5,28 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Unpack, cast
 
-from nextstop.data.reading import read_records
-from nextstop.data.storage import Location, PathLike
-from nextstop.data.tables import Given
+from nextstop.data.io.reading import read_records
+from nextstop.data.io.storage import Location, PathLike
+from nextstop.data.io.tables import TableInput
 from nextstop.data.tasks import training_task
 from nextstop.data.trips.options import TripKeywords, TripOptions
 from nextstop.data.trips.reading import read_trips
 from nextstop.errors import InputError, unknown_name
 from nextstop.models import registry
 from nextstop.models.base import MODEL_FILE, Model, SavedModel
-from nextstop.pipelines import questions
-from nextstop.pipelines.choosing import choose_model, registered_name
-from nextstop.pipelines.cluster import Compute, connect, placeable_workers
-from nextstop.pipelines.guard import Target, guard
-from nextstop.pipelines.resuming import scratch_for
-from nextstop.pipelines.visibility import require_shared
+from nextstop.pipelines.artifacts.guard import Target, guard
+from nextstop.pipelines.artifacts.resuming import scratch_for
+from nextstop.pipelines.runtime.cluster import Compute, connect, placeable_workers
+from nextstop.pipelines.runtime.shared_paths import require_shared
+from nextstop.pipelines.tasks import questions
+from nextstop.pipelines.tasks.model_loading import choose_model, registered_name
 
 log = logging.getLogger("nextstop")
 
 
 def train(
     model: str,
-    data: Given | Sequence[Given],
+    data: TableInput | Sequence[TableInput],
     out: PathLike | None = None,
     *,
     settings: Mapping[str, Any] | None = None,
@@ -67,7 +67,7 @@ def train(
             stack.enter_context(scratch_for(folder / MODEL_FILE))
         if chosen.runs_on_gpu:
             from nextstop.models.training.checkpoints import discard_checkpoints
-            from nextstop.pipelines.networks import fit_network
+            from nextstop.pipelines.training.networks import fit_network
 
             if folder and restart:
                 discard_checkpoints(folder)
@@ -97,7 +97,7 @@ def fit(model: Model[Any], data: Any, compute: Compute) -> None:
     A small network is trained in this process, so its answers do not depend on `--workers`.
     """
     if model.runs_on_gpu:
-        from nextstop.pipelines.networks import fit_network
+        from nextstop.pipelines.training.networks import fit_network
 
         fit_network(cast(Any, model), data, compute, small_stays=True)
         return
@@ -106,7 +106,9 @@ def fit(model: Model[Any], data: Any, compute: Compute) -> None:
     cast(Any, model).fit(data)
 
 
-def read_training_data(model: Model[Any], inputs: list[Given], reading: Mapping[str, Any]) -> Any:
+def read_training_data(
+    model: Model[Any], inputs: list[TableInput], reading: Mapping[str, Any]
+) -> Any:
     """What the model's `fit` takes: a task for each city, or trips."""
     if model.name in registry.DESTINATION_MODELS:
         if len(inputs) > 1:

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from datetime import timedelta
 from typing import Any, Unpack, get_args
 
-from nextstop.data.storage import Location, PathLike
-from nextstop.data.tables import Given
+from nextstop.data.io.storage import Location, PathLike
+from nextstop.data.io.tables import TableInput
 from nextstop.data.tasks import Protocol
 from nextstop.data.trips.options import TripKeywords, TripOptions
 from nextstop.errors import InputError, NextstopError, unknown_name
@@ -18,12 +18,12 @@ from nextstop.metrics.destinations import TITLES
 from nextstop.metrics.scores import Edition, check_edition
 from nextstop.models import registry
 from nextstop.models.base import Model
-from nextstop.pipelines import questions
+from nextstop.pipelines.artifacts.guard import guard
+from nextstop.pipelines.artifacts.resuming import scratch_for
 from nextstop.pipelines.backtest import as_forecaster
-from nextstop.pipelines.choosing import assignments, choose_model, registered_name
-from nextstop.pipelines.cluster import Compute, connect, placeable_workers
-from nextstop.pipelines.guard import guard
-from nextstop.pipelines.resuming import scratch_for
+from nextstop.pipelines.runtime.cluster import Compute, connect, placeable_workers
+from nextstop.pipelines.tasks import questions
+from nextstop.pipelines.tasks.model_loading import assignments, choose_model, registered_name
 from nextstop.pipelines.train import read_training_data
 from nextstop.pipelines.tuning.in_process import search_in_process
 from nextstop.pipelines.tuning.ledger import Ledger
@@ -40,7 +40,7 @@ from nextstop.pipelines.tuning.validation import (
 log = logging.getLogger("nextstop")
 
 DEFAULT_TRIALS = 30
-FEWEST_ROUNDS = 4
+MIN_ROUNDS = 4
 """Unless told, run at most a quarter of the trials at once: later ones learn from earlier ones."""
 UNIT_SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 DURATION = re.compile(r"(\d+(?:\.\d+)?)([dhms])")
@@ -48,7 +48,7 @@ DURATION = re.compile(r"(\d+(?:\.\d+)?)([dhms])")
 
 def tune(
     model: str,
-    data: Given | Sequence[Given],
+    data: TableInput | Sequence[TableInput],
     out: PathLike | None = None,
     *,
     trials: int | None = None,
@@ -133,7 +133,7 @@ def _run(ledger: Ledger, validation: Validation, compute: Compute) -> None:
 
         at_once = placeable_workers(compute)
         if compute.workers is None and ledger.trials:
-            at_once = min(at_once, max(ledger.trials // FEWEST_ROUNDS, 2))
+            at_once = min(at_once, max(ledger.trials // MIN_ROUNDS, 2))
         log.info("Searching on Ray, %d trial(s) at once.", at_once)
         search_on_ray(ledger, validation, at_once, compute.gpu)
 

@@ -4,16 +4,18 @@ from typing import Unpack
 
 import pyarrow as pa
 
-from nextstop.data.options import ReadKeywords, ReadOptions
-from nextstop.data.reading import read_records
-from nextstop.data.storage import Location, PathLike
-from nextstop.data.submissions import Fault, find_faults
-from nextstop.data.tables import Given
+from nextstop.data.io.options import ReadKeywords, ReadOptions
+from nextstop.data.io.reading import read_records
+from nextstop.data.io.storage import Location, PathLike
+from nextstop.data.io.submissions import Fault, find_faults
+from nextstop.data.io.tables import TableInput
 from nextstop.errors import InputError
-from nextstop.pipelines.questions import naming
+from nextstop.pipelines.tasks.questions import naming
 
 
-def validate(submission: PathLike, data: Given, **reading: Unpack[ReadKeywords]) -> list[Fault]:
+def validate(
+    submission: PathLike, data: TableInput, **reading: Unpack[ReadKeywords]
+) -> list[Fault]:
     """Every kind of fault that the official validator would find. None, if it would accept."""
     records = read_records(data, ReadOptions.parse(reading))
     with naming(data):

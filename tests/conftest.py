@@ -3,8 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
-from nextstop.data.synth import synthesize
-from nextstop.pipelines.cluster import private_cluster
+from nextstop.data.synthetic.city import synthesize
+from nextstop.pipelines.runtime.cluster import private_cluster
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

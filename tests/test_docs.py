@@ -13,7 +13,7 @@ from pages import gps_of
 from pyarrow import compute as pc
 
 import nextstop
-from nextstop.data.writing import write_tables
+from nextstop.data.io.writing import write_tables
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = re.compile(r"^ *```py(?:thon)?\n(.*?)^ *```", re.MULTILINE | re.DOTALL)

@@ -11,7 +11,7 @@ from nextstop.models.adversarial.settings import AdversarialSettings
 from nextstop.models.training import Batch, Learner
 
 
-class Rivals(Learner):
+class AdversarialLearner(Learner):
     """A generator and, unless `adversarial_weight` is 0, its discriminator."""
 
     settings: AdversarialSettings

@@ -17,25 +17,25 @@ from nextstop.data.trajectories import Forecast, Trajectories
 from nextstop.errors import InputError
 from nextstop.metrics.regularity import N_GROUPS, group_of, regularity
 from nextstop.models.adversarial.groups import band_name, join_small
-from nextstop.models.adversarial.learner import Rivals
-from nextstop.models.adversarial.rollout import Predictor
+from nextstop.models.adversarial.learner import AdversarialLearner
+from nextstop.models.adversarial.rollout import Rollout
 from nextstop.models.adversarial.settings import AdversarialSettings
 from nextstop.models.adversarial.timelines import Timelines
 from nextstop.models.adversarial.windows import Arrays, Windows
 from nextstop.models.base import Explanation
 from nextstop.models.forecaster import City, Forecaster, Request
-from nextstop.models.training import Lesson, Network, Weights
+from nextstop.models.training import Network, TrainingUnit, Weights
 
 log = logging.getLogger("nextstop")
 
 LAYOUT_FILE = "layout.json"
-FEWEST_STEPS = 40
+MIN_STEPS = 40
 EXPLAINED_CELLS = 3
 ROLLOUT_SECONDS = 0.015
 """The most that a user is said to cost, so that a shard has enough users to fill its batches."""
 
 
-class Layout(BaseModel):
+class NetworkLayout(BaseModel):
     """What the networks were trained on, and which groups each one serves."""
 
     cell_meters: float
@@ -49,14 +49,14 @@ class Adversarial(
     name = "adversarial"
     settings_type = AdversarialSettings
 
-    _layout: Layout | None = None
+    _layout: NetworkLayout | None = None
     _states: Weights = {}
 
     @property
     def has_probabilities(self) -> bool:  # type: ignore[override]
         return self.settings.head == "choice"
 
-    def lessons(self, data: Sequence[Task]) -> list[Lesson]:
+    def lessons(self, data: Sequence[Task]) -> list[TrainingUnit]:
         settings, histories = self.settings, [task.history for task in data]
         timelines = Timelines.concatenate(
             [Timelines.of(task.history, task.days_off) for task in data]
@@ -75,21 +75,21 @@ class Adversarial(
         group = np.concatenate([self._groups(history) for history in histories])
         bands = self._bands(np.bincount(group - 1, training.counts, N_GROUPS).astype(int).tolist())
         grid = histories[0].grid
-        self._layout = Layout(
+        self._layout = NetworkLayout(
             cell_meters=grid.cell_meters, slots_per_day=grid.slots_per_day, bands=bands
         )
         for task in data:
             self._pool(task)
         centre = float(timelines.rows["x"].mean()), float(timelines.rows["y"].mean())
-        learner = partial(Rivals, settings, grid.slots_per_day, centre)
+        learner = partial(AdversarialLearner, settings, grid.slots_per_day, centre)
         members = [np.isin(group, band) for band in bands]
         return [
-            Lesson(
+            TrainingUnit(
                 band_name(band),
                 learner,
                 training.only(member),
                 validation.only(member),
-                FEWEST_STEPS,
+                MIN_STEPS,
             )
             for band, member in zip(bands, members, strict=True)
         ]
@@ -108,7 +108,7 @@ class Adversarial(
 
     def restore(self, weights: Mapping[str, bytes]) -> None:
         if weights:
-            self._layout = Layout.model_validate_json(weights[LAYOUT_FILE])
+            self._layout = NetworkLayout.model_validate_json(weights[LAYOUT_FILE])
             names = map(band_name, self._layout.bands)
             self.adopt(
                 {name: safetensors.torch.load(weights[f"{name}.safetensors"]) for name in names}
@@ -174,29 +174,27 @@ class Adversarial(
         )
 
     def _by_network(
-        self, task: Task, users: Int64s, answer: Callable[[Predictor, Int64s], Forecast]
+        self, task: Task, users: Int64s, answer: Callable[[Rollout, Int64s], Forecast]
     ) -> Forecast:
         """What each network answers for its own users, given as positions in `users`."""
         layout, history = self._fitted(), task.history.take(users)
         group, parts, order = self._groups(history), [], []
         for band in layout.bands:
             if len(own := np.flatnonzero(np.isin(group, band))) or not len(users):
-                network = Predictor(
-                    self.rivals(band), self.device, history.take(own), task.days_off
-                )
+                network = Rollout(self.rivals(band), self.device, history.take(own), task.days_off)
                 parts.append(answer(network, own))
                 order.append(own)
         return Forecast.concatenate(parts).take(np.argsort(np.concatenate(order)))
 
-    def rivals(self, band: list[int]) -> Rivals:
+    def rivals(self, band: list[int]) -> AdversarialLearner:
         """The trained networks of the groups in `band`, on this model's device."""
         with torch.random.fork_rng([]):
-            rivals = Rivals(self.settings, self._fitted().slots_per_day)
+            rivals = AdversarialLearner(self.settings, self._fitted().slots_per_day)
         rivals.modules.load_state_dict(self._states[band_name(band)])
         rivals.modules.to(self.device).eval()
         return rivals
 
-    def _fitted(self) -> Layout:
+    def _fitted(self) -> NetworkLayout:
         if self._layout is None:
             raise InputError("adversarial has not been trained. Call fit, or use `nextstop train`.")
         return self._layout

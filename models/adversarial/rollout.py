@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nextstop.arrays import Bools, Float32s, Int16s, Int64s
 from nextstop.data.trajectories import Forecast, Slots, Trajectories
-from nextstop.models.adversarial.learner import Rivals
+from nextstop.models.adversarial.learner import AdversarialLearner
 from nextstop.models.adversarial.timelines import Questions, Timelines, interleave, timed_rows
 from nextstop.models.adversarial.windows import Arrays, cut
 
@@ -19,7 +19,7 @@ BATCH_ROWS = {"cpu": 256, "cuda": 8192}
 BATCH_USERS = {"cpu": 32, "cuda": 256}
 
 
-class Answers(NamedTuple):
+class RolloutOutput(NamedTuple):
     """Each question's answer, then its likeliest cells. Every array has shape (n, 1 + top)."""
 
     x: Int16s
@@ -28,20 +28,20 @@ class Answers(NamedTuple):
     place: Int64s
 
     @classmethod
-    def blank(cls, n: int, top: int) -> Answers:
+    def blank(cls, n: int, top: int) -> RolloutOutput:
         x, y = np.zeros((2, n, 1 + top), np.int16)
         return cls(x, y, np.zeros(x.shape, np.float32), np.zeros(x.shape, np.int64))
 
-    def put(self, rows: Int64s, answers: Answers) -> None:
+    def put(self, rows: Int64s, answers: RolloutOutput) -> None:
         for name in self._fields:
             getattr(self, name)[rows] = getattr(answers, name)
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
+class Rollout:
     """A trained network, and the history of some of its users, each with at least one record."""
 
-    rivals: Rivals
+    rivals: AdversarialLearner
     device: torch.device
     history: Trajectories
     days_off: Bools
@@ -61,7 +61,7 @@ class Predictor:
         early = end == start
         end[early] = offsets[user[early] + 1]
         chained = ~early & self.rivals.settings.feedback
-        answers, direct = Answers.blank(slots.n_rows, top), np.flatnonzero(~chained)
+        answers, direct = RolloutOutput.blank(slots.n_rows, top), np.flatnonzero(~chained)
         questions = Questions(timed_rows(slots, self.days_off), start, end, end).take(direct)
         timelines = Timelines.of(self.history, self.days_off)
         answers.put(direct, self._answer(timelines, questions, top, BATCH_ROWS))
@@ -69,7 +69,7 @@ class Predictor:
             answers.put(np.flatnonzero(chained), self._roll_out(slots.where(chained), top))
         return _forecast(slots, answers)
 
-    def _roll_out(self, slots: Slots, top: int) -> Answers:
+    def _roll_out(self, slots: Slots, top: int) -> RolloutOutput:
         """All users' first slots, then all their second slots, each answer joining the window."""
         # Until it is answered, a slot stands in the cell of the record before it.
         before = np.searchsorted(self.history.user_times(), slots.user_times()) - 1
@@ -80,7 +80,7 @@ class Predictor:
         rows = timelines.rows
         known = at[np.searchsorted(before, before)]
         questions = Questions(rows[at], together.offsets[slots.user_of_rows()], known, at)
-        answers = Answers.blank(slots.n_rows, top)
+        answers = RolloutOutput.blank(slots.n_rows, top)
         for step in range(slots.counts.max()):
             asked = slots.offsets[:-1][slots.counts > step] + step
             found = self._answer(timelines, questions.take(asked), top, BATCH_USERS)
@@ -91,9 +91,9 @@ class Predictor:
 
     def _answer(
         self, timelines: Timelines, questions: Questions, top: int, sizes: dict[str, int]
-    ) -> Answers:
+    ) -> RolloutOutput:
         n, size, grid = len(questions.asked), sizes[self.device.type], self.history.grid
-        answers = Answers.blank(n, top)
+        answers = RolloutOutput.blank(n, top)
         for first in range(0, n, size):
             rows = np.arange(first, min(first + size, n))
             arrays = cut(timelines, questions.take(rows), self.rivals.settings)
@@ -119,7 +119,7 @@ class Predictor:
         return [found[:n].cpu().numpy() for found in self.rivals.propose(batch)]
 
 
-def _forecast(slots: Slots, answers: Answers) -> Forecast:
+def _forecast(slots: Slots, answers: RolloutOutput) -> Forecast:
     x, y, probability = (column[:, 1:] for column in answers[:3])
     real = probability > 0
     return Forecast.of(slots, answers.x[:, 0], answers.y[:, 0], (x * real, y * real, probability))

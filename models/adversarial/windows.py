@@ -17,7 +17,7 @@ Arrays = dict[str, NDArray[Any]]
 
 STALE_SHARE = 0.3
 """Without feedback, the share of examples that are asked from an earlier point of the history."""
-MOST_STALE_RECORDS = 250
+MAX_STALE_RECORDS = 250
 
 
 def cut(timelines: Timelines, questions: Questions, settings: AdversarialSettings) -> Arrays:
@@ -67,7 +67,7 @@ class Windows:
         asked, end = self.timelines.rows[start + earlier], start + earlier
         if not self.settings.feedback:
             stale = random.random(len(examples)) < STALE_SHARE
-            end -= stale * random.integers(np.minimum(earlier // 2, MOST_STALE_RECORDS) + 1)
+            end -= stale * random.integers(np.minimum(earlier // 2, MAX_STALE_RECORDS) + 1)
         batch = cut(self.timelines, Questions(asked, start, end, end), self.settings)
         return batch | {"truth": np.stack([asked["x"], asked["y"]], axis=1, dtype=np.float32)}
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 
-class Paths(NamedTuple):
+class WarpingPaths(NamedTuple):
     """A set of paths through a window, each scored by the sum of its cells."""
 
     log_weight: Tensor
@@ -17,7 +17,7 @@ class Paths(NamedTuple):
     """The mean of the scores, weighted by their softmax."""
 
 
-def window_paths(scores: Tensor, rows: int, columns: int) -> Paths:
+def window_paths(scores: Tensor, rows: int, columns: int) -> WarpingPaths:
     """The paths through the `rows` x `columns` window around each cell of `scores`.
 
     A path leads from the top left to the bottom right by steps right, down or diagonal. The
@@ -31,7 +31,7 @@ def window_paths(scores: Tensor, rows: int, columns: int) -> Paths:
     n, m, _ = scores.shape
     margins = (0, 0, (columns - 1) // 2, columns // 2, (rows - 1) // 2, rows // 2)
     padded = functional.pad(scores, margins)
-    reaching: dict[tuple[int, int], Paths] = {}
+    reaching: dict[tuple[int, int], WarpingPaths] = {}
     for i in range(rows):
         band = padded[i : i + n]
         for j in range(columns):
@@ -53,19 +53,19 @@ def align(scores: Tensor, real: Tensor, rows: int, columns: int) -> Tensor:
     return aligned.view(matrices.shape).permute(2, 3, 0, 4, 1)
 
 
-def _extend(before: list[Paths], cell: Tensor) -> Paths:
+def _extend(before: list[WarpingPaths], cell: Tensor) -> WarpingPaths:
     """The paths of `before`, each made one cell longer."""
     if len(before) > 1:
         merged = reduce(_merge, before)
-        return Paths(merged.log_weight + cell, merged.score + cell)
+        return WarpingPaths(merged.log_weight + cell, merged.score + cell)
     # Along the top and the left edge there is one path, whose log weight is its score.
     score = before[0].score + cell if before else cell
-    return Paths(score, score)
+    return WarpingPaths(score, score)
 
 
-def _merge(first: Paths, second: Paths) -> Paths:
+def _merge(first: WarpingPaths, second: WarpingPaths) -> WarpingPaths:
     log_odds = second.log_weight - first.log_weight
-    return Paths(
+    return WarpingPaths(
         first.log_weight + functional.softplus(log_odds),
         torch.lerp(first.score, second.score, torch.sigmoid(log_odds)),
     )

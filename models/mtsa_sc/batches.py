@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextstop.arrays import Int64s, read_only
-from nextstop.data.trips.earth import to_space
+from nextstop.data.spatial.distances import to_space
 from nextstop.data.trips.history import Timeline
 from nextstop.models.mtsa_sc.gaps import Blanked
 from nextstop.models.mtsa_sc.history import Chosen
 from nextstop.models.mtsa_sc.visits import PADDING, Visits
 from nextstop.models.mtsa_sc.vocabulary import Vocabulary
-from nextstop.models.route.pool import Pool
+from nextstop.models.route.index import TripIndex
 
 Arrays = dict[str, NDArray[Any]]
 VISIT_COLUMNS = "blank", "place", "time", "shift", "position", "extent", "context"
@@ -23,7 +23,7 @@ VISIT_COLUMNS = "blank", "place", "time", "shift", "position", "extent", "contex
 class Archive:
     """A history, ready to be searched and read."""
 
-    pool: Pool
+    pool: TripIndex
     visits: Visits
     place_numbers: Int64s
     """The vocabulary's number for each of the history's places."""
@@ -34,7 +34,7 @@ class Archive:
     def of(cls, timeline: Timeline, vocabulary: Vocabulary) -> Archive:
         numbers = read_only(vocabulary.place_numbers(timeline.history.places), np.int64)
         visits = Visits.of(Blanked.nowhere(timeline.history), vocabulary, numbers)
-        return cls(Pool.of(timeline), visits, numbers, len(vocabulary.places))
+        return cls(TripIndex.of(timeline), visits, numbers, len(vocabulary.places))
 
     def outcomes(self, chosen: Chosen) -> Int64s:
         """The outcome that each history trip's end stands for. Shape (n_prefixes, n_chosen).

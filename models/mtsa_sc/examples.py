@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from nextstop.arrays import Int64s, offsets_of, rows_of_groups
-from nextstop.data.trips.earth import to_space
-from nextstop.data.trips.history import Earlier, Timeline
+from nextstop.data.spatial.distances import to_space
+from nextstop.data.trips.history import EarlierTrips, Timeline
 from nextstop.data.trips.prefixes import cut_prefixes
 from nextstop.data.trips.trips import Trips
 from nextstop.models.mtsa_sc.batches import Archive, Arrays
@@ -18,7 +18,7 @@ from nextstop.models.mtsa_sc.settings import NetworkSettings
 from nextstop.models.mtsa_sc.visits import Visits
 from nextstop.models.mtsa_sc.vocabulary import Vocabulary
 
-MOST_STALE = 0.25
+MAX_STALE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +47,11 @@ class TripExamples:
             prefixes = blanked.observed()
             blanked = blanked if settings.recovers else Blanked.nowhere(prefixes)
             is_stale, lost = random.random((2, len(trip)))
-            lost *= MOST_STALE * (is_stale < settings.stale_share)
+            lost *= MAX_STALE * (is_stale < settings.stale_share)
             stop = stop - np.round(lost * (stop - first)).astype(np.int64)
         else:
             blanked = as_asked(prefixes, settings)
-        earlier = Earlier(user, first, stop, all_earlier.everyone[trip])
+        earlier = EarlierTrips(user, first, stop, all_earlier.everyone[trip])
         chosen = choose(archive.pool, prefixes, earlier, settings)
         visits = Visits.of(blanked, self.vocabulary, archive.place_numbers)
         rows = visits.outline(np.arange(len(trip)), settings.trip_points)
@@ -78,7 +78,7 @@ class TripExamples:
         return Archive.of(Timeline.of(self.trips), self.vocabulary)
 
     @cached_property
-    def _earlier(self) -> Earlier:
+    def _earlier(self) -> EarlierTrips:
         return self._archive.pool.timeline.before(self.trips)
 
     @cached_property

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextstop.arrays import Bools, Float32s, Float64s, Int64s
-from nextstop.data.trips.earth import to_space
-from nextstop.data.trips.history import Earlier
+from nextstop.data.spatial.distances import to_space
+from nextstop.data.trips.history import EarlierTrips
 from nextstop.data.trips.lookup import Pairs
 from nextstop.data.trips.trips import Trips
 from nextstop.models.mtsa_sc.settings import NetworkSettings
+from nextstop.models.route.index import TripIndex, TripSummaries
 from nextstop.models.route.matching import PREFIX_CORNERS
-from nextstop.models.route.pool import Outlines, Pool
-from nextstop.models.route.votes import RETURN, Likeness, Votes, km_between
+from nextstop.models.route.votes import RETURN, TripSimilarity, Votes, km_between
 
 N_FEATURES = 30
 NEAR_KM = 0.5
@@ -39,12 +39,14 @@ class Chosen:
         return Chosen(*(getattr(self, field.name)[prefixes] for field in fields(self)))
 
 
-def choose(pool: Pool, prefixes: Trips, earlier: Earlier, settings: NetworkSettings) -> Chosen:
+def choose(
+    pool: TripIndex, prefixes: Trips, earlier: EarlierTrips, settings: NetworkSettings
+) -> Chosen:
     """By likeness: the places with the most like trips, each shown by its likest trip."""
     history, n_prefixes = pool.timeline.history, prefixes.n_trips
     by_likeness = settings.history_choice == "likeness"
     own = pool.own(earlier, settings.searched_trips if by_likeness else settings.history_trips)
-    outlines = Outlines.of(prefixes, PREFIX_CORNERS)
+    outlines = TripSummaries.of(prefixes, PREFIX_CORNERS)
     votes = Votes.cast(pool, outlines, own, Pairs(np.zeros_like(own.offsets), own.trip[:0]))
     like, weight = votes.likeness, _weight(votes.likeness)
     backwards = like.kind == RETURN
@@ -83,7 +85,7 @@ def choose(pool: Pool, prefixes: Trips, earlier: Earlier, settings: NetworkSetti
     ends = np.moveaxis(table(position.T), -1, 0)
     is_near = km_between(position[..., None], ends[:, prefix]) < NEAR_KM
     features = {
-        **_trip_features(Likeness(*(column[vote] for column in like))),
+        **_trip_features(TripSimilarity(*(column[vote] for column in like))),
         **_lie_of_the_end(outlines, prefix, position),
         "own weight": np.log(weight[vote]) / 4,
         "support": np.log(support) / 4,
@@ -107,7 +109,7 @@ def choose(pool: Pool, prefixes: Trips, earlier: Earlier, settings: NetworkSetti
     )
 
 
-def _weight(like: Likeness) -> Float32s:
+def _weight(like: TripSimilarity) -> Float32s:
     """A rough likeness. It only has to bring the right trip among those that the network reads."""
     hours = np.where(like.kind == RETURN, np.float32(12), like.hours_apart)
     route = (like.path_km + 0.05) * (like.stop_km + 0.1) * np.sqrt(like.origin_km + 0.2)
@@ -115,7 +117,7 @@ def _weight(like: Likeness) -> Float32s:
     return weight
 
 
-def _trip_features(like: Likeness) -> dict[str, Float32s]:
+def _trip_features(like: TripSimilarity) -> dict[str, Float32s]:
     return {
         "backwards": (like.kind == RETURN).astype(np.float32),
         "stop": np.log(like.stop_km + 0.05) / 2,
@@ -134,7 +136,9 @@ def _trip_features(like: Likeness) -> dict[str, Float32s]:
     }
 
 
-def _lie_of_the_end(prefixes: Outlines, prefix: NDArray[Any], end: Float32s) -> dict[str, Float32s]:
+def _lie_of_the_end(
+    prefixes: TripSummaries, prefix: NDArray[Any], end: Float32s
+) -> dict[str, Float32s]:
     """The prefix's own size, and where a history trip's end lies from it."""
     origin, stop = prefixes.origin[:, prefix], prefixes.end[:, prefix]
     come, to_go, whole = km_between(stop, origin), km_between(end, stop), km_between(end, origin)

@@ -11,16 +11,16 @@ import torch
 from torch import Tensor, nn
 
 from nextstop.data.trips.answers import Ranked, Recovered
-from nextstop.data.trips.history import Earlier, Timeline
+from nextstop.data.trips.history import EarlierTrips, Timeline
 from nextstop.data.trips.prefixes import split_in_time
 from nextstop.data.trips.trips import Trips
 from nextstop.errors import InputError
-from nextstop.models.destination import DestinationModel, Past
+from nextstop.models.destination import DestinationModel, History
 from nextstop.models.mtsa_sc.batches import Archive
 from nextstop.models.mtsa_sc.encoders import GruEncoder, MtsaScEncoder, TransformerEncoder
 from nextstop.models.mtsa_sc.examples import TripExamples
 from nextstop.models.mtsa_sc.network import MODULE, DestinationLearner, DestinationNetwork
-from nextstop.models.mtsa_sc.predictor import Predictor
+from nextstop.models.mtsa_sc.predictor import Inference
 from nextstop.models.mtsa_sc.settings import (
     GruSettings,
     MtsaScSettings,
@@ -28,7 +28,7 @@ from nextstop.models.mtsa_sc.settings import (
     TransformerSettings,
 )
 from nextstop.models.mtsa_sc.vocabulary import Vocabulary, graph_embedding
-from nextstop.models.training import Lesson, Network, Weights
+from nextstop.models.training import Network, TrainingUnit, Weights
 from nextstop.models.training.trainer import under
 
 WEIGHTS_FILE = "network.safetensors"
@@ -44,7 +44,7 @@ class TripNetwork[SettingsT: NetworkSettings](
     _state: dict[str, Tensor] | None = None
     _network: DestinationNetwork | None = None
 
-    def lessons(self, data: Trips) -> list[Lesson]:
+    def lessons(self, data: Trips) -> list[TrainingUnit]:
         settings, self.layout = self.settings, data.layout
         split = split_in_time(data, settings.validation_share, test=0)
         seen = data.take(split.train)
@@ -56,13 +56,17 @@ class TripNetwork[SettingsT: NetworkSettings](
         training = TripExamples(data, 0 * n_training, n_training, vocabulary, settings, True)
         validation = TripExamples(data, n_training, n_validation, vocabulary, settings, False)
         learner = partial(DestinationLearner, settings, build, places)
-        return [Lesson(self.name, learner, training, validation)]
+        return [TrainingUnit(self.name, learner, training, validation)]
 
     def adopt(self, weights: Weights) -> None:
         self._state, self._network = under(f"{MODULE}.", weights[self.name]), None
 
     def predict(
-        self, past: Past[Archive], prefixes: Trips, top: int = 10, tally: Counter[str] | None = None
+        self,
+        past: History[Archive],
+        prefixes: Trips,
+        top: int = 10,
+        tally: Counter[str] | None = None,
     ) -> Ranked:
         for column in self._trained()[0].context:
             if tally is not None and column not in prefixes.points.context.names:
@@ -78,10 +82,12 @@ class TripNetwork[SettingsT: NetworkSettings](
     def _pool(self, timeline: Timeline) -> Archive:
         return Archive.of(timeline, self._trained()[0])
 
-    def _predict(self, past: Past[Archive], prefixes: Trips, earlier: Earlier, top: int) -> Ranked:
+    def _predict(
+        self, past: History[Archive], prefixes: Trips, earlier: EarlierTrips, top: int
+    ) -> Ranked:
         return self._predictor(past).rank(prefixes, earlier, top)
 
-    def _recover(self, past: Past[Archive], prefixes: Trips, earlier: Earlier) -> Recovered:
+    def _recover(self, past: History[Archive], prefixes: Trips, earlier: EarlierTrips) -> Recovered:
         return self._predictor(past).recover(prefixes, earlier)
 
     def _weights(self) -> dict[str, bytes]:
@@ -97,13 +103,13 @@ class TripNetwork[SettingsT: NetworkSettings](
             raise InputError(f"{self.name} is not trained. Run `nextstop train {self.name}` first.")
         return self._vocabulary, self._state
 
-    def _predictor(self, past: Past[Archive]) -> Predictor:
+    def _predictor(self, past: History[Archive]) -> Inference:
         vocabulary, state = self._trained()
         if self._network is None:
             network = _build(self.encoder_type, self.settings, vocabulary)
             network.load_state_dict(state)
             self._network = network.to(torch.float64).eval()
-        return Predictor(self._network.to(self.device), vocabulary, self.settings, past.pool)
+        return Inference(self._network.to(self.device), vocabulary, self.settings, past.pool)
 
 
 class MtsaSc(TripNetwork[MtsaScSettings]):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from nextstop.arrays import Float32s
-from nextstop.data.trips.earth import to_space
+from nextstop.data.spatial.distances import to_space
 from nextstop.metrics.destinations import HIT_KM
 from nextstop.models.mtsa_sc.attention import closeness
 from nextstop.models.mtsa_sc.embedding import MultiViewEmbedding
@@ -21,12 +21,12 @@ from nextstop.models.mtsa_sc.vocabulary import Vocabulary
 from nextstop.models.training import Batch, Learner
 
 MODULE = "network"
-LEAST_PROBABILITY = 1e-30
+MIN_PROBABILITY = 1e-30
 ERROR_FLOOR = 0.05
 """Keeps destinations that nothing could foresee from deciding which epoch is best."""
 
 
-class Answers(NamedTuple):
+class NetworkOutput(NamedTuple):
     destination: Tensor
     """Log probabilities of the outcomes. Shape (batch, n_places + history trips)."""
     recovered: Tensor | None
@@ -57,14 +57,14 @@ class DestinationNetwork(nn.Module):
         places = np.ascontiguousarray(to_space(vocabulary.lat, vocabulary.lng).T, np.float32)
         self.register_buffer("places", torch.tensor(places), persistent=False)
 
-    def forward(self, batch: Batch) -> Answers:
+    def forward(self, batch: Batch) -> NetworkOutput:
         real, position = batch["real"], batch["position"]
         scene = Scene(self.embedding(batch), real, real & ~batch["blank"], closeness(position))
         encoded = Encoded(*(part.to(position.dtype) for part in self.encoder(scene)))
         with torch.autocast(position.device.type, enabled=False):
             prefix = position[:, 0] + batch["stop"][:, None]
             destination = self._destination(encoded, prefix[:, 0], batch)
-            return Answers(destination, self._recovered(encoded, prefix, batch))
+            return NetworkOutput(destination, self._recovered(encoded, prefix, batch))
 
     def _recovered(self, encoded: Encoded, prefix: Tensor, batch: Batch) -> Tensor | None:
         if self.recovery is None:
@@ -92,7 +92,7 @@ class DestinationNetwork(nn.Module):
                 1, self.nearby.neighbour[place].flatten(1), around
             )
             pointed = pointed - spread
-        return (probability.scatter_add(1, outcome, pointed) + LEAST_PROBABILITY).log()
+        return (probability.scatter_add(1, outcome, pointed) + MIN_PROBABILITY).log()
 
 
 class DestinationLearner(Learner):

@@ -9,15 +9,15 @@ import torch
 from numpy.typing import NDArray
 
 from nextstop.arrays import Int64s, offsets_of
+from nextstop.data.spatial.distances import to_space
 from nextstop.data.trips.answers import Ranked, Recovered
-from nextstop.data.trips.earth import to_space
-from nextstop.data.trips.history import Earlier
+from nextstop.data.trips.history import EarlierTrips
 from nextstop.data.trips.trips import Trips
 from nextstop.models.mtsa_sc.batches import Archive, Arrays
 from nextstop.models.mtsa_sc.examples import as_asked
 from nextstop.models.mtsa_sc.gaps import open_gaps
 from nextstop.models.mtsa_sc.history import Chosen, choose
-from nextstop.models.mtsa_sc.network import LEAST_PROBABILITY, Answers, DestinationNetwork
+from nextstop.models.mtsa_sc.network import MIN_PROBABILITY, DestinationNetwork, NetworkOutput
 from nextstop.models.mtsa_sc.ranking import rank_by_cover
 from nextstop.models.mtsa_sc.settings import NetworkSettings
 from nextstop.models.mtsa_sc.visits import Visits
@@ -25,21 +25,21 @@ from nextstop.models.mtsa_sc.vocabulary import Vocabulary
 
 BATCH = 128
 CANDIDATES = 48
-MOST_RECOVERED = 30
+MAX_RECOVERED = 30
 """In one gap."""
 DETOUR_KM = 1.0
 """A recovered place is no further from the straight line than this and the gap's length."""
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
+class Inference:
     network: DestinationNetwork
     """In float64. In float32, rounding that depends on the batch shows in the printed digits."""
     vocabulary: Vocabulary
     settings: NetworkSettings
     archive: Archive
 
-    def rank(self, prefixes: Trips, earlier: Earlier, top: int) -> Ranked:
+    def rank(self, prefixes: Trips, earlier: EarlierTrips, top: int) -> Ranked:
         vocabulary, history = self.vocabulary, self.archive.pool.timeline.history
         numbers, user = vocabulary.place_numbers(prefixes.places), vocabulary.user_numbers(prefixes)
         place = np.full((prefixes.n_trips, top), -1)
@@ -61,8 +61,8 @@ class Predictor:
         place_ids = pa.concat_arrays([part.cast(pa.string()) for part in ids])
         return Ranked.of(place_ids, place, lat, lng, probability)
 
-    def recover(self, prefixes: Trips, earlier: Earlier) -> Recovered:
-        vocabulary, opened = self.vocabulary, open_gaps(prefixes, MOST_RECOVERED)
+    def recover(self, prefixes: Trips, earlier: EarlierTrips) -> Recovered:
+        vocabulary, opened = self.vocabulary, open_gaps(prefixes, MAX_RECOVERED)
         visits = Visits.of(opened, vocabulary, vocabulary.place_numbers(prefixes.places))
         trip, rows = visits.around_blanks(self.settings.trip_points)
         user = vocabulary.user_numbers(prefixes)[trip]
@@ -96,16 +96,16 @@ class Predictor:
         best = (km @ likely.values[..., None]).argmin(dim=1)
         return likely.indices.gather(1, best)[:, 0].cpu(), likely.values.gather(1, best)[:, 0].cpu()
 
-    def _choose(self, some: Trips, earlier: Earlier, numbers: Int64s) -> Chosen:
-        theirs = Earlier(*(getattr(earlier, field.name)[numbers] for field in fields(earlier)))
+    def _choose(self, some: Trips, earlier: EarlierTrips, numbers: Int64s) -> Chosen:
+        theirs = EarlierTrips(*(getattr(earlier, field.name)[numbers] for field in fields(earlier)))
         return choose(self.archive.pool, some, theirs, self.settings)
 
     @torch.inference_mode()
-    def _ask(self, arrays: Arrays) -> Answers:
+    def _ask(self, arrays: Arrays) -> NetworkOutput:
         device = self.network.places.device
         batch = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
         floats = {name: each.double() for name, each in batch.items() if each.is_floating_point()}
-        answers: Answers = self.network(batch | floats)
+        answers: NetworkOutput = self.network(batch | floats)
         return answers
 
     def _rank_batch(
@@ -129,7 +129,7 @@ class Predictor:
 
         km = np.linalg.norm(position - arrays["stop"][:, None], axis=-1)
         possible = is_own | ((outcome < n_known) & (km <= self.vocabulary.reach_km))
-        probability *= possible & (probability > 2 * LEAST_PROBABILITY)
+        probability *= possible & (probability > 2 * MIN_PROBABILITY)
         radius_km = self.settings.radius_meters / 1000 * are_cells
         order, covered = rank_by_cover(probability, position, radius_km, top)
         place, lat, lng = (np.take_along_axis(each, order, axis=1) for each in (place, lat, lng))

@@ -6,9 +6,9 @@ from scipy.spatial import KDTree
 from torch import Tensor, nn
 
 from nextstop.arrays import Float64s
-from nextstop.data.trips.earth import haversine_km, to_space
+from nextstop.data.spatial.distances import haversine_km, to_space
 
-MOST_NEIGHBOURS = 128
+MAX_NEIGHBOURS = 128
 
 
 class Neighbourhoods(nn.Module):
@@ -26,7 +26,7 @@ class Neighbourhoods(nn.Module):
         tree = KDTree(position)
         # A chord is never longer than its arc, so the tree misses nothing.
         most = tree.query_ball_point(position, threshold_km, return_length=True).max()
-        _, neighbour = tree.query(position, range(1, min(most, MOST_NEIGHBOURS) + 1))
+        _, neighbour = tree.query(position, range(1, min(most, MAX_NEIGHBOURS) + 1))
         # Among many places on one spot, the nearest few may lack the place itself.
         lacks_itself = ~(neighbour == itself).any(axis=1)
         neighbour[lacks_itself, 0] = itself[lacks_itself, 0]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextstop.arrays import Bools, Float32s, Int32s, Int64s, offsets_where, read_only
-from nextstop.data.trips.earth import to_space
+from nextstop.data.spatial.distances import to_space
 from nextstop.data.trips.trips import DAY_SECONDS, weekday
 from nextstop.models.mtsa_sc.gaps import Blanked
 from nextstop.models.mtsa_sc.vocabulary import Vocabulary

@@ -10,16 +10,16 @@ import safetensors.numpy
 from scipy import sparse
 
 from nextstop.arrays import Float32s, Float64s, Int32s, Int64s
-from nextstop.data.documents import Document
-from nextstop.data.trips.earth import haversine_km
-from nextstop.data.trips.places import Columns, Places, find_ids
+from nextstop.data.io.documents import Document
+from nextstop.data.spatial.distances import haversine_km
+from nextstop.data.trips.places import Features, Places, find_ids
 from nextstop.data.trips.trips import Trips
 
 NAMES_FILE = "vocabulary.json"
 ARRAYS_FILE = "vocabulary.safetensors"
 ARRAYS = "lat", "lng", "features", "context_scale"
 WALK_STEPS = 4
-LARGEST_DEVIATION = 5
+MAX_DEVIATION = 5
 
 
 class Names(Document):
@@ -85,7 +85,7 @@ class Vocabulary:
         """The number of each of a file's places."""
         return _numbers(places.ids, self.places)
 
-    def standard_context(self, context: Columns) -> Float32s:
+    def standard_context(self, context: Features) -> Float32s:
         """The columns known here, standardised. What is missing counts as the mean."""
         return _standardised(context.select(self.context), self.context_scale)
 
@@ -142,4 +142,4 @@ def _scale(values: Float32s) -> Float64s:
 
 def _standardised(values: Float32s, scale: Float64s) -> Float32s:
     deviations = np.nan_to_num((values - scale[0]) / scale[1])
-    return np.ascontiguousarray(deviations.clip(-LARGEST_DEVIATION, LARGEST_DEVIATION), np.float32)
+    return np.ascontiguousarray(deviations.clip(-MAX_DEVIATION, MAX_DEVIATION), np.float32)

@@ -16,7 +16,7 @@ TINY = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
-class Candidates:
+class DestinationCandidates:
     """Shapes (n_prefixes, n_candidates). The first is the prefix's last point."""
 
     position: Float32s
@@ -35,7 +35,7 @@ class Candidates:
         clusters: int,
         hit_km: float,
         anywhere: bool,
-    ) -> Candidates:
+    ) -> DestinationCandidates:
         """The heaviest vote left gathers those around it, at their weighted mean; and so on.
 
         `votes` are positions. Unless trips may end `anywhere`, a candidate needs a vote.

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from nextstop.arrays import Float32s, Float64s, Int32s
+from nextstop.data.spatial.distances import from_space
 from nextstop.data.trips.answers import Ranked, destinations_of
-from nextstop.data.trips.earth import from_space
 from nextstop.data.trips.places import Places
 from nextstop.data.trips.trips import Trips
-from nextstop.models.route.candidates import Candidates
+from nextstop.models.route.candidates import DestinationCandidates
 from nextstop.models.route.votes import km_between
 
 BLENDED = 6
@@ -21,7 +21,7 @@ EDGE, BLUR = 0.94, 0.14
 
 
 @dataclass(frozen=True, eq=False)
-class Options:
+class AnswerOptions:
     """What each prefix may be answered with. Shapes (n_prefixes, n_options)."""
 
     position: Float32s
@@ -34,8 +34,8 @@ class Options:
 
     @classmethod
     def in_cells(
-        cls, candidates: Candidates, hit: Float32s, hit_km: float, cell_meters: float
-    ) -> Options:
+        cls, candidates: DestinationCandidates, hit: Float32s, hit_km: float, cell_meters: float
+    ) -> AnswerOptions:
         """The candidates, and points between two of them that are near enough to both."""
         likeliest = np.argsort(-hit, axis=1, kind="stable")[:, :BLENDED]
         best = np.take_along_axis(candidates.position, likeliest[None], axis=2)
@@ -55,8 +55,8 @@ class Options:
 
     @classmethod
     def at_places(
-        cls, candidates: Candidates, voted: Int32s, known: Places, prefixes: Trips
-    ) -> Options:
+        cls, candidates: DestinationCandidates, voted: Int32s, known: Places, prefixes: Trips
+    ) -> AnswerOptions:
         """The `known` places that were `voted` for or, where none was, the prefix's last."""
         stops = destinations_of(prefixes)
         place = np.take_along_axis(voted, candidates.vote, axis=1)
@@ -67,7 +67,7 @@ class Options:
 
     def rank(
         self,
-        candidates: Candidates,
+        candidates: DestinationCandidates,
         nearest: Float32s,
         hit: Float32s,
         hit_km: float,

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextstop.arrays import Float32s
-from nextstop.data.trips.history import Earlier
+from nextstop.data.trips.history import EarlierTrips
 from nextstop.data.trips.trips import DAY_SECONDS
+from nextstop.models.route.index import TripSummaries
 from nextstop.models.route.matching import PREFIX_CORNERS
-from nextstop.models.route.pool import Outlines
 from nextstop.models.route.shortlist import Shortlist
 from nextstop.models.route.votes import CROWD, RETURN, km_between
 
@@ -18,7 +18,7 @@ Features = dict[str, Float32s]
 
 
 def prefix_features(
-    outlines: Outlines, listed: Shortlist, trips: Outlines, earlier: Earlier
+    outlines: TripSummaries, listed: Shortlist, trips: TripSummaries, earlier: EarlierTrips
 ) -> Features:
     """How the trip has gone so far, and how much history there is to go by."""
     paths, km, minutes = outlines.paths, outlines.km, outlines.minutes
@@ -40,7 +40,7 @@ def prefix_features(
     return {f"prefix {name}": row[:, None].astype(np.float32) for name, row in columns.items()}
 
 
-def position_features(position: Float32s, prefixes: Outlines) -> Features:
+def position_features(position: Float32s, prefixes: TripSummaries) -> Features:
     """For positions of shape (3, n_prefixes, n)."""
     paths = prefixes.paths
     corners = np.maximum(
@@ -71,7 +71,7 @@ def position_features(position: Float32s, prefixes: Outlines) -> Features:
     }
 
 
-def vote_features(listed: Shortlist, prefixes: Outlines, trips: Outlines) -> Features:
+def vote_features(listed: Shortlist, prefixes: TripSummaries, trips: TripSummaries) -> Features:
     """How like the prefix each voting trip is, and how many others vote the same way."""
     like, km, minutes = listed.likeness, prefixes.km[:, None], prefixes.minutes[:, None]
     trip_km, trip_minutes = trips.km[listed.trip], trips.minutes[listed.trip]
@@ -100,4 +100,4 @@ def vote_features(listed: Shortlist, prefixes: Outlines, trips: Outlines) -> Fea
         "today": 1 / (1 + 4 * like.age_days**2),
         "trips since": np.log1p(like.trips_since),
     }
-    return features | {f"{name} there": np.log(n + 0.2) for name, n in listed.echoes.items()}
+    return features | {f"{name} there": np.log(n + 0.2) for name, n in listed.vote_counts.items()}

@@ -6,14 +6,14 @@ import numpy as np
 
 from nextstop.arrays import Float32s, Int64s
 from nextstop.compiled import kernel
-from nextstop.models.route.paths import Paths
+from nextstop.models.route.paths import Polylines
 
 PREFIX_CORNERS = 8
 TRIP_CORNERS = 32
 RECENT_CORNERS = 3
 
 
-class Matches(NamedTuple):
+class PathMatches(NamedTuple):
     """For pairs of a prefix and a trip. Shapes (n_pairs,)."""
 
     stop_km: Float32s
@@ -30,16 +30,16 @@ class Matches(NamedTuple):
     reverse_path_km: Float32s
 
 
-def match(prefixes: Paths, history: Paths, offsets: Int64s, trips: Int64s) -> Matches:
+def match(prefixes: Polylines, history: Polylines, offsets: Int64s, trips: Int64s) -> PathMatches:
     """Match prefix `p` with each of `trips[offsets[p]:offsets[p + 1]]`."""
-    out = np.empty((len(Matches._fields), len(trips)), np.float32)
+    out = np.empty((len(PathMatches._fields), len(trips)), np.float32)
     _match_all(prefixes, history, offsets, trips, out)
-    return Matches(*out)
+    return PathMatches(*out)
 
 
 @kernel(fastmath={"nnan", "nsz"})
 def _match_all(
-    prefixes: Paths, history: Paths, offsets: Int64s, trips: Int64s, out: Float32s
+    prefixes: Polylines, history: Polylines, offsets: Int64s, trips: Int64s, out: Float32s
 ) -> None:
     legs, cost = np.zeros((6, TRIP_CORNERS), np.float32), np.empty((2, TRIP_CORNERS), np.float32)
     km, along = np.empty(TRIP_CORNERS, np.float32), np.empty(TRIP_CORNERS, np.float32)

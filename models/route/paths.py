@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nextstop.arrays import Float32s, Int64s, offsets_where, read_only
-from nextstop.data.trips.earth import to_space
+from nextstop.data.spatial.distances import to_space
 from nextstop.data.trips.trips import Trips
 
 
-class Paths(NamedTuple):
+class Polylines(NamedTuple):
     """Trip `t` has the corners `offsets[t]:offsets[t + 1]`, its first and last point among them."""
 
     offsets: Int64s
@@ -20,7 +20,7 @@ class Paths(NamedTuple):
     minutes: Float32s
 
     @classmethod
-    def of(cls, trips: Trips, most_corners: int) -> Paths:
+    def of(cls, trips: Trips, most_corners: int) -> Polylines:
         points, lengths = trips.points, trips.lengths
         position = to_space(points.lat, points.lng).astype(np.float32)
         steps = np.linalg.norm(np.diff(position, axis=0, prepend=position[:1]), axis=1)

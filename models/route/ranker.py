@@ -53,7 +53,7 @@ class FeatureTable:
 
 
 @dataclass(frozen=True)
-class Ranker:
+class TreeRanker:
     """Two sets of trees. With none, a candidate is as likely as its share of the votes."""
 
     nearest: Booster | None = None
@@ -69,7 +69,7 @@ class Ranker:
         hit_km: float,
         settings: RouteSettings,
         seed: int,
-    ) -> Ranker:
+    ) -> TreeRanker:
         """`miss_km` is each candidate's distance from the destination."""
         import lightgbm
 
@@ -100,7 +100,7 @@ class Ranker:
         return {name: trees.model_to_string().encode() for name, trees in both if trees}
 
     @classmethod
-    def from_files(cls, files: Mapping[str, bytes]) -> Ranker:
+    def from_files(cls, files: Mapping[str, bytes]) -> TreeRanker:
         from lightgbm import Booster
 
         return cls(*(Booster(model_str=files[name].decode()) for name in FILES if name in files))

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nextstop.arrays import Bools, Float32s, Int32s, Int64s
 from nextstop.compiled import kernel
-from nextstop.models.route.votes import CROWD, OWN, Likeness, Votes
+from nextstop.models.route.votes import CROWD, OWN, TripSimilarity, Votes
 
 ECHO_RADIUS = 0.8
 """Votes this near, as a share of the radius of a hit, are for the same destination."""
@@ -26,10 +26,10 @@ class Shortlist:
     """Shape (3, n_prefixes, size)."""
     place: Int32s
     trip: Int64s
-    likeness: Likeness
+    likeness: TripSimilarity
     prior: Float32s
     """A first guess at each vote's weight."""
-    echoes: dict[str, Float32s]
+    vote_counts: dict[str, Float32s]
     """Counts of all of the prefix's votes for the same destination, by the way of counting."""
     totals: dict[str, Float32s]
     """The same counts over every destination. Shapes (n_prefixes,)."""
@@ -73,14 +73,14 @@ class Shortlist:
             listed(votes.position),
             listed(votes.place),
             listed(votes.trip),
-            Likeness(*map(listed, like)),
+            TripSimilarity(*map(listed, like)),
             listed(prior),
             {name: counts[:, :-1] for name, counts in by_name.items()},
             {name: counts[:, -1] for name, counts in by_name.items()},
         )
 
 
-def _prior(like: Likeness) -> Float32s:
+def _prior(like: TripSimilarity) -> Float32s:
     """Weights that fall as powers of distance and age, with less for returns and strangers."""
     route = (like.stop_km + 0.05) * np.sqrt((like.recent_km + 0.05) * (like.origin_km + 0.2))
     time = np.where(like.kind == OWN, like.hours_apart + 0.5, np.float32(30))

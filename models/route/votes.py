@@ -7,14 +7,14 @@ import numpy as np
 
 from nextstop.arrays import Float32s, Int32s, Int64s
 from nextstop.data.trips.lookup import Pairs
+from nextstop.models.route.index import TripIndex, TripSummaries
 from nextstop.models.route.matching import match
-from nextstop.models.route.pool import Outlines, Pool
 
 KINDS = OWN, RETURN, CROWD = range(3)
 """The user's trip votes for its end and, run backwards, for its origin; another's for its end."""
 
 
-class Likeness(NamedTuple):
+class TripSimilarity(NamedTuple):
     """How a trip compares with a prefix. Shapes (n_votes,)."""
 
     kind: Float32s
@@ -47,10 +47,10 @@ class Votes:
     """Shape (3, n_votes)."""
     place: Int32s
     trip: Int64s
-    likeness: Likeness
+    likeness: TripSimilarity
 
     @classmethod
-    def cast(cls, pool: Pool, prefixes: Outlines, own: Pairs, crowd: Pairs) -> Votes:
+    def cast(cls, pool: TripIndex, prefixes: TripSummaries, own: Pairs, crowd: Pairs) -> Votes:
         forward, backward = _compare(pool.trips, prefixes, own)
         others, _ = _compare(pool.trips, prefixes, crowd)
         parts = forward, backward, others._replace(kind=np.full_like(others.kind, CROWD))
@@ -65,7 +65,9 @@ class Votes:
             np.concatenate(position, axis=1).take(order, axis=1),
             np.concatenate(place)[order],
             np.concatenate([own.trip, own.trip, crowd.trip])[order],
-            Likeness(*(np.concatenate(columns)[order] for columns in zip(*parts, strict=True))),
+            TripSimilarity(
+                *(np.concatenate(columns)[order] for columns in zip(*parts, strict=True))
+            ),
         )
 
 
@@ -76,14 +78,16 @@ def km_between(position: Float32s, other: Float32s) -> Float32s:
     return distance
 
 
-def _compare(trips: Outlines, prefixes: Outlines, pairs: Pairs) -> tuple[Likeness, Likeness]:
+def _compare(
+    trips: TripSummaries, prefixes: TripSummaries, pairs: Pairs
+) -> tuple[TripSimilarity, TripSimilarity]:
     """The likeness of each trip as it went, and of its way back."""
     prefix, trip = pairs.prefix, pairs.trip
     matched = match(prefixes.paths, trips.paths, pairs.offsets, trip)
     hours = np.abs(prefixes.hour[prefix] - trips.hour[trip])
     day, trip_day = prefixes.weekday[prefix], trips.weekday[trip]
     origin = prefixes.origin.take(prefix, axis=1)
-    forward = Likeness(
+    forward = TripSimilarity(
         kind=np.full(len(trip), OWN, np.float32),
         stop_km=matched.stop_km,
         recent_km=matched.recent_km,

@@ -8,27 +8,27 @@ from numpy.typing import NDArray
 
 from nextstop.arrays import Float32s, Float64s, Int64s, offsets_of
 from nextstop.compiled import kernel
-from nextstop.models.routine.day_likeness import DayLikeness
+from nextstop.models.routine.day_similarity import DaySimilarity
 from nextstop.models.routine.episodes import Episode
 from nextstop.models.routine.network import Lists, prior_of, top_columns
-from nextstop.models.routine.others import Others
-from nextstop.models.routine.places import Places
+from nextstop.models.routine.places import UserPlaces
+from nextstop.models.routine.population import PopulationFeatures
 from nextstop.models.routine.views import view_field, views_of, weigh_visits
 
 VIEW_PRIOR = 0.3
 """Records' worth of doubt: a view with less weight than this in all says little."""
-LEAST_SHARE = 0.002
+MIN_SHARE = 0.002
 """Added to every share before its logarithm is taken."""
 SHARPENING = 1.25
 LENT_SHARE = 0.3
 """The part of the chance of a new cell that the built-in score gives to the neighbours' cells."""
 ADJACENT_CELLS = 1.5
-LONGEST_HORIZON_HOURS = 24 * 60
+MAX_HORIZON_HOURS = 24 * 60
 
 
 @dataclass(frozen=True, eq=False)
-class Candidates:
-    places: Places
+class SlotCandidates:
+    places: UserPlaces
     place: Int64s
     """Shape (n_asked, n_candidates). A user with too few places is padded with absent ones."""
     lists: Lists
@@ -37,9 +37,11 @@ class Candidates:
     timed: bool
 
     @classmethod
-    def of(cls, episode: Episode, others: Others, size: int, timed: bool) -> Candidates:
-        places = Places.of(episode, others.lent_cells)
-        likeness = DayLikeness.of(places.episode, timed)
+    def of(
+        cls, episode: Episode, others: PopulationFeatures, size: int, timed: bool
+    ) -> SlotCandidates:
+        places = UserPlaces.of(episode, others.lent_cells)
+        likeness = DaySimilarity.of(places.episode, timed)
         weights = weigh_visits(places, likeness, timed)
         totals = np.ones(len(places), np.float32) @ weights
         per_weight = np.reciprocal(totals + VIEW_PRIOR, dtype=np.float32)
@@ -60,12 +62,12 @@ class Candidates:
         day = episode.asked_day[:, None]
         of_place = _place_features(places) | {"city": city}
         of_slot = {
-            "score": score[listed] + LEAST_SHARE / 4,
-            "around": around[listed] + LEAST_SHARE,
-            "district": (usual @ np.exp(places.distance.clip(max=60) / -4))[listed] + LEAST_SHARE,
+            "score": score[listed] + MIN_SHARE / 4,
+            "around": around[listed] + MIN_SHARE,
+            "district": (usual @ np.exp(places.distance.clip(max=60) / -4))[listed] + MIN_SHARE,
             "on such a day": _lift(places.presence, likeness)[day, place],
             "near on such a day": _lift(places.presence_nearby, likeness)[day, place],
-            "neighbours": lent[listed] + LEAST_SHARE,
+            "neighbours": lent[listed] + MIN_SHARE,
             "from likeliest": 1 + places.distance[place[:, :1], place],
             "from nearest record": 1 + places.distance[nearest[0][:, None], place],
             "from other side": 1 + places.distance[nearest[1][:, None], place],
@@ -108,7 +110,7 @@ class Candidates:
         return self.place[ranked], chance[ranked]
 
 
-def _nearest_seen(places: Places) -> tuple[Int64s, Float64s]:
+def _nearest_seen(places: UserPlaces) -> tuple[Int64s, Float64s]:
     """The places of the seen records on either side of each asked one, and the hours to them.
 
     The nearer comes first. Where one side has no record the other stands in. Shapes (2, n_asked).
@@ -120,11 +122,11 @@ def _nearest_seen(places: Places) -> tuple[Int64s, Float64s]:
         episode.timeline.hours[episode.seen[sides]] - episode.timeline.hours[episode.asked]
     )
     sides = np.where(hours[0] <= hours[1], sides, sides[::-1])
-    return places.of_seen[sides], np.sort(hours, axis=0).clip(max=LONGEST_HORIZON_HOURS)
+    return places.of_seen[sides], np.sort(hours, axis=0).clip(max=MAX_HORIZON_HOURS)
 
 
 def _built_in_score(
-    places: Places,
+    places: UserPlaces,
     usual: Float32s,
     around: Float32s,
     lent: Float32s,
@@ -150,14 +152,14 @@ def _sharpened(chance: Float32s) -> Float32s:
     return sharpened
 
 
-def _lift(presence: Float32s, likeness: DayLikeness) -> Float32s:
+def _lift(presence: Float32s, likeness: DaySimilarity) -> Float32s:
     """How many times likelier than usual each place is on each asked day. (n_days, n_places)."""
     usual = presence.mean(axis=1)
     lift: Float32s = np.exp((likeness.regression @ presence.T / (usual + 0.1)).clip(-3, 3))
     return lift
 
 
-def _place_features(places: Places) -> dict[str, Float32s | Float64s]:
+def _place_features(places: UserPlaces) -> dict[str, Float32s | Float64s]:
     """Positive values that hold for a place in every slot. Shapes (n_places,)."""
     timeline, seen = places.episode.timeline, places.episode.seen
     presence, visits = places.presence, places.visits
@@ -169,7 +171,7 @@ def _place_features(places: Places) -> dict[str, Float32s | Float64s]:
     stays = np.append(places.of_seen[1:] == places.of_seen[:-1], False)
     return {
         "visits": visits + 0.3,
-        "share of visits": visits / len(seen) + LEAST_SHARE,
+        "share of visits": visits / len(seen) + MIN_SHARE,
         "share of days": (days + 0.3) / n_days,
         "share of last days": presence @ np.exp(-age / 7) + 0.05,
         "days since last": np.where(presence, age, n_days).min(axis=1) + 0.5,
@@ -181,7 +183,7 @@ def _place_features(places: Places) -> dict[str, Float32s | Float64s]:
     }
 
 
-def _slot_context(places: Places, hours_apart: Float64s, timed: bool) -> list[NDArray[Any]]:
+def _slot_context(places: UserPlaces, hours_apart: Float64s, timed: bool) -> list[NDArray[Any]]:
     """Columns that describe each asked slot and the history as a whole."""
     timeline, seen, asked = places.episode.timeline, places.episode.seen, places.episode.asked
     angle = timeline.hours[asked, None] * (2 * np.pi / 24 * np.array([1, 2]))
@@ -214,7 +216,7 @@ def _gather(
 ) -> None:
     """Each candidate's share of each view, that of the places beside it, and its own features."""
     offsets, adjacent = adjacency
-    n_views, least = weights.shape[2], np.float32(LEAST_SHARE)
+    n_views, least = weights.shape[2], np.float32(MIN_SHARE)
     beside = np.empty(n_views, np.float32)
     for row in range(place.shape[0]):
         for k in range(place.shape[1]):

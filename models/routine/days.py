@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from nextstop.arrays import Bools, Float32s, Float64s, Int64s
 from nextstop.compiled import kernel
-from nextstop.models.routine.candidates import Candidates
-from nextstop.models.routine.episodes import LONGEST_GAP_HOURS
-from nextstop.models.routine.habits import AFTERNOON_HOUR, LEAST_SHARE, Habits, habits_of
+from nextstop.models.routine.candidates import SlotCandidates
+from nextstop.models.routine.episodes import MAX_GAP_HOURS
+from nextstop.models.routine.habits import AFTERNOON_HOUR, MIN_SHARE, Habits, habits_of
 from nextstop.models.routine.network import Lists, Ranker, prior_of, probabilities, top_columns
 
 RESCORED_SHARE = 2 / 3
@@ -38,7 +38,7 @@ class Walks(NamedTuple):
 class DayModel:
     """The asked days of one episode, given the first ranker's log-odds."""
 
-    def __init__(self, candidates: Candidates, log_odds: Float32s, n_samples: int) -> None:
+    def __init__(self, candidates: SlotCandidates, log_odds: Float32s, n_samples: int) -> None:
         self.places, self.n_samples = candidates.places, n_samples
         episode = self.places.episode
         lengths = np.diff(episode.day_offsets)
@@ -98,7 +98,7 @@ class DayModel:
         places, episode, chance = self.places, self.places.episode, self.chance
         timeline, rows = episode.timeline, np.arange(len(chance))
         first_row, mass = episode.day_offsets[episode.asked_day], chance.sum(axis=1)
-        self.log_chance = np.log(chance + LEAST_SHARE)
+        self.log_chance = np.log(chance + MIN_SHARE)
         self.log_visits = np.log(places.visits + 0.5, dtype=np.float32)
         self.remoteness = chance @ np.log(1 + places.distance) / mass[:, None]
         expected = np.cumsum(chance, axis=0) - chance
@@ -115,7 +115,7 @@ class DayModel:
             ]
         )
         hours = timeline.hours[episode.asked]
-        gaps = np.minimum(np.diff(hours, prepend=-np.inf, append=np.inf), LONGEST_GAP_HOURS)
+        gaps = np.minimum(np.diff(hours, prepend=-np.inf, append=np.inf), MAX_GAP_HOURS)
         columns = [
             np.log([gaps[:-1], gaps[1:], rows - first_row + 1, 1.001 - mass]).T,
             rows == first_row,
@@ -127,7 +127,7 @@ class DayModel:
 
 
 def sample_days(
-    candidates: Candidates,
+    candidates: SlotCandidates,
     log_odds: Float32s,
     ranker: Ranker,
     n_samples: int,
@@ -153,7 +153,7 @@ def sample_days(
     return samples
 
 
-def follow_truth(candidates: Candidates, log_odds: Float32s) -> tuple[Lists, Int64s]:
+def follow_truth(candidates: SlotCandidates, log_odds: Float32s) -> tuple[Lists, Int64s]:
     """The asked rows, each described given the true day before it, and their true candidates.
 
     A true cell that is none of the user's places is followed as the nearest one that is.

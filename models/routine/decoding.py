@@ -8,23 +8,23 @@ from nextstop.arrays import Float32s, Float64s, Int64s
 from nextstop.compiled import kernel
 from nextstop.metrics.geobleu import BETA
 from nextstop.models.forecaster import Objective
-from nextstop.models.routine.candidates import Candidates
+from nextstop.models.routine.candidates import SlotCandidates
 from nextstop.models.routine.days import sample_days
 from nextstop.models.routine.dtw_decoder import least_dtw_days
 from nextstop.models.routine.geobleu_decoder import FARTHEST_CELLS, best_geobleu_days
 from nextstop.models.routine.network import Ranker, probabilities, top_columns
 from nextstop.models.routine.settings import RoutineSettings
 
-LONGEST_DECODED_ROWS = 96
+MAX_DECODED_ROWS = 96
 """A longer day is decoded in pieces, since time and memory grow as the square of its length."""
 MEDIAN_STEPS = 12
-MOST_STAYS_TO_VARY = 0.6
+MAX_STAYS_TO_VARY = 0.6
 """A user with more of their records in the same cell as the one before gets a steady answer."""
 CREDIT_KEPT = 0.9
 """How much of a cell's claim to a turn carries over to the next slot."""
 
 
-def decode_slots(candidates: Candidates, log_odds: Float32s, objective: Objective) -> Int64s:
+def decode_slots(candidates: SlotCandidates, log_odds: Float32s, objective: Objective) -> Int64s:
     """Each slot's best cell on its own. Shape (n_asked, 2).
 
     That is all that can be done when it is not known which of a day's slots will be scored.
@@ -36,14 +36,14 @@ def decode_slots(candidates: Candidates, log_odds: Float32s, objective: Objectiv
         return _geometric_medians(places.cells[place].astype(np.float32), chance)
     chance = candidates.by_place(chance)
     closeness = chance @ np.exp(-BETA * np.minimum(places.distance, FARTHEST_CELLS))
-    if np.count_nonzero(np.diff(places.of_seen) == 0) > MOST_STAYS_TO_VARY * len(places.of_seen):
+    if np.count_nonzero(np.diff(places.of_seen) == 0) > MAX_STAYS_TO_VARY * len(places.of_seen):
         return places.cells[top_columns(closeness, 1)[:, 0]]
     merit = (chance * closeness**2).astype(np.float64) ** 2
     return places.cells[_take_turns(merit / merit.sum(axis=1, keepdims=True))]
 
 
 def decode_days(
-    candidates: Candidates,
+    candidates: SlotCandidates,
     log_odds: Float32s,
     day_ranker: Ranker,
     objective: Objective,
@@ -53,7 +53,7 @@ def decode_days(
     """The cells of whole days, for `geobleu` or `distance`. Shape (n_asked, 2)."""
     places = candidates.places
     offsets = places.episode.day_offsets
-    pieces = map(np.arange, offsets[:-1], offsets[1:], repeat(LONGEST_DECODED_ROWS))
+    pieces = map(np.arange, offsets[:-1], offsets[1:], repeat(MAX_DECODED_ROWS))
     offsets = np.concatenate([*pieces, offsets[-1:]])
     # First guesses are drawn apart from the samples that judge them, which they would flatter.
     n_guesses = settings.starts - 1 if objective == "geobleu" else 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from nextstop.arrays import Float32s, Int64s
 from nextstop.compiled import kernel
-from nextstop.models.routine.lanes import (
+from nextstop.models.routine.simd import (
     LANES,
     Lanes,
     if_greater,

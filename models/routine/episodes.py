@@ -11,14 +11,14 @@ from nextstop.data.grid import Grid
 from nextstop.data.tasks import Task
 from nextstop.data.trajectories import Slots
 
-MOST_SEEN_RECORDS = 3000
-MOST_ASKED_RECORDS = 1024
+MAX_SEEN_RECORDS = 3000
+MAX_ASKED_RECORDS = 1024
 """With the limit above, this bounds an episode's time and memory however long a history is."""
-LONGEST_GAP_HOURS = 12.0
+MAX_GAP_HOURS = 12.0
 
 
 @dataclass(frozen=True, eq=False)
-class Timeline:
+class UserTimeline:
     """A user's records in time order, placed or not. Every array has shape (n_records,)."""
 
     grid: Grid
@@ -31,7 +31,7 @@ class Timeline:
     """`x` and `y` are 0 where the place is not known."""
 
     @classmethod
-    def of(cls, task: Task, user: int, unplaced: Slots | None) -> Timeline:
+    def of(cls, task: Task, user: int, unplaced: Slots | None) -> UserTimeline:
         """The user's history, merged with the rows of `unplaced`, which holds that user alone."""
         history, rows = task.history, task.history.rows(user)
         columns = np.array([c[rows] for c in (history.day, history.slot, history.x, history.y)])
@@ -58,7 +58,7 @@ class Timeline:
     @cached_property
     def gaps(self) -> Float64s:
         """Hours between records: row `i` has `gaps[i]` before it and `gaps[i + 1]` after it."""
-        return np.diff(self.hours, prepend=-np.inf, append=np.inf).clip(max=LONGEST_GAP_HOURS)
+        return np.diff(self.hours, prepend=-np.inf, append=np.inf).clip(max=MAX_GAP_HOURS)
 
     @cached_property
     def day_bounds(self) -> tuple[Int64s, Int64s]:
@@ -70,16 +70,16 @@ class Timeline:
 class Episode:
     """A question about one timeline. Neither set of rows is empty, and both are ascending."""
 
-    timeline: Timeline
+    timeline: UserTimeline
     seen: Int64s
     asked: Int64s
 
     @classmethod
-    def of(cls, timeline: Timeline, seen: Int64s, asked: Int64s) -> Episode:
+    def of(cls, timeline: UserTimeline, seen: Int64s, asked: Int64s) -> Episode:
         """The episode that keeps, of a long history, the records nearest to those asked."""
-        if len(seen) > MOST_SEEN_RECORDS:
+        if len(seen) > MAX_SEEN_RECORDS:
             apart = np.abs(timeline.hours[seen] - np.median(timeline.hours[asked]))
-            seen = np.sort(seen[np.argsort(apart, kind="stable")[:MOST_SEEN_RECORDS]])
+            seen = np.sort(seen[np.argsort(apart, kind="stable")[:MAX_SEEN_RECORDS]])
         return cls(timeline, seen, asked)
 
     @cached_property
@@ -123,11 +123,11 @@ class Episode:
         return np.flatnonzero(np.diff(self.timeline.day[self.asked], prepend=-1, append=-1))
 
 
-def asked_episodes(timeline: Timeline) -> Iterator[Episode]:
+def asked_episodes(timeline: UserTimeline) -> Iterator[Episode]:
     """Episodes of whole days that together ask for every unplaced row, in time order."""
     asked = np.flatnonzero(timeline.x == 0)
     days = timeline.day[asked]
-    part = np.searchsorted(days, days) // MOST_ASKED_RECORDS
+    part = np.searchsorted(days, days) // MAX_ASKED_RECORDS
     for rows in np.split(asked, np.flatnonzero(np.diff(part)) + 1):
         if len(rows):
             yield Episode.of(timeline, timeline.placed, rows)

@@ -4,14 +4,14 @@ import numpy as np
 import pyarrow as pa
 
 from nextstop.arrays import Float32s, Int64s
-from nextstop.models.routine.candidates import Candidates
-from nextstop.models.routine.lanes import LANES
+from nextstop.models.routine.candidates import SlotCandidates
 from nextstop.models.routine.network import Ranker, probabilities, top_columns
+from nextstop.models.routine.simd import LANES
 from nextstop.models.routine.views import view_field
 
 SHOWN_CANDIDATES = 3
 SHOWN_PLACES = 10
-LEAST_EFFECT = 0.05
+MIN_EFFECT = 0.05
 """A reason is given only if it adds this much to a candidate's log-odds."""
 
 OTHER_FEATURE_SHARE = 0.02
@@ -31,7 +31,7 @@ REASONS = {
 NO_REASON = "no likelier place is known"
 
 
-def candidate_table(candidates: Candidates, ranker: Ranker, answer: Int64s) -> pa.Table:
+def candidate_table(candidates: SlotCandidates, ranker: Ranker, answer: Int64s) -> pa.Table:
     """The likeliest candidates of each asked slot, with the two main reasons for each."""
     places, episode = candidates.places, candidates.places.episode
     log_odds = ranker.log_odds(candidates.lists)
@@ -43,7 +43,7 @@ def candidate_table(candidates: Candidates, ranker: Ranker, answer: Int64s) -> p
     effects = _effects(candidates, ranker, log_odds)[row, column]
     names = np.array(list(REASONS))
     main = top_columns(effects, 2)
-    strong = np.take_along_axis(effects, main, axis=1) >= LEAST_EFFECT
+    strong = np.take_along_axis(effects, main, axis=1) >= MIN_EFFECT
     return pa.table(
         {
             "d": episode.timeline.day[episode.asked[row]],
@@ -62,7 +62,7 @@ def candidate_table(candidates: Candidates, ranker: Ranker, answer: Int64s) -> p
     )
 
 
-def place_table(candidates: Candidates) -> pa.Table:
+def place_table(candidates: SlotCandidates) -> pa.Table:
     """The user's most visited places."""
     places = candidates.places
     shown = np.flatnonzero(places.visits)[:SHOWN_PLACES]
@@ -76,7 +76,7 @@ def place_table(candidates: Candidates) -> pa.Table:
     )
 
 
-def _effects(candidates: Candidates, ranker: Ranker, log_odds: Float32s) -> Float32s:
+def _effects(candidates: SlotCandidates, ranker: Ranker, log_odds: Float32s) -> Float32s:
     """What each reason adds to each candidate's log-odds. (n_asked, n_candidates, n_reasons).
 
     That is the loss when its features are set to their mean over the slot's candidates. The

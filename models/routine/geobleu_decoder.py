@@ -12,8 +12,8 @@ import numpy as np
 from nextstop.arrays import Float32s, Int64s
 from nextstop.compiled import kernel
 from nextstop.metrics.geobleu import BETA
-from nextstop.metrics.scores import LONGEST_NGRAM
-from nextstop.models.routine.lanes import (
+from nextstop.metrics.scores import MAX_NGRAM
+from nextstop.models.routine.simd import (
     LANES,
     Lanes,
     if_greater,
@@ -25,13 +25,13 @@ from nextstop.models.routine.lanes import (
     total,
 )
 
-ORDERS = LONGEST_NGRAM[2025]
-EARLIER_ORDERS, EARLIER_WEIGHT = LONGEST_NGRAM[2024], 0.5
+ORDERS = MAX_NGRAM[2025]
+EARLIER_ORDERS, EARLIER_WEIGHT = MAX_NGRAM[2024], 0.5
 """The 2024 edition's score, of shorter n-grams, is added with this weight."""
 SCOUTING_BLOCKS = 2
 """Each guess has its first sweep against this many blocks. Only the best goes on against all."""
 FARTHEST_CELLS = 28
-LEAST_PRECISION = 1e-7
+MIN_PRECISION = 1e-7
 """These two keep products of closenesses and of precisions normal float32 numbers."""
 
 
@@ -202,7 +202,7 @@ def _match(
                     store(owner, (block, n, j), start)
                     store(held, (block, n, j), load(trial, (j,)))
                 at = at - one
-        product = product * (matched * splat(1 / (length - n)) + splat(LEAST_PRECISION))
+        product = product * (matched * splat(1 / (length - n)) + splat(MIN_PRECISION))
         if n < EARLIER_ORDERS:
             shorter = product
     earlier = _root(shorter, min(orders, EARLIER_ORDERS))

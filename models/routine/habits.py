@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextstop.arrays import Bools, Float32s
-from nextstop.models.routine.places import Places
+from nextstop.models.routine.places import UserPlaces
 
 SHORT_GAP_HOURS = 1.0
 AFTERNOON_HOUR = 13
-LEAST_SHARE = 0.003
+MIN_SHARE = 0.003
 
 Floats = NDArray[np.floating[Any]]
 
@@ -26,7 +26,7 @@ class Habits(NamedTuple):
     """Two features of two moves in a row."""
 
 
-def habits_of(places: Places) -> Habits:
+def habits_of(places: UserPlaces) -> Habits:
     episode, n = places.episode, len(places)
     hours, place = episode.timeline.hours[episode.seen], places.of_seen
     near, distance = places.near, places.distance
@@ -54,7 +54,7 @@ def habits_of(places: Places) -> Habits:
 
 def _log_shares(counts: Floats) -> Floats:
     shares = counts * (1 / (counts @ np.ones(len(counts), np.float32) + 1))[:, None]
-    shares += LEAST_SHARE
+    shares += MIN_SHARE
     return np.log(shares, out=shares)
 
 

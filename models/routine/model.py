@@ -15,13 +15,13 @@ from nextstop.data.tasks import Task
 from nextstop.data.trajectories import Forecast
 from nextstop.models.base import Explanation
 from nextstop.models.forecaster import City, Forecaster, Request
-from nextstop.models.routine.candidates import Candidates
+from nextstop.models.routine.candidates import SlotCandidates
 from nextstop.models.routine.decoding import decode_days, decode_slots
-from nextstop.models.routine.episodes import MOST_SEEN_RECORDS, Timeline, asked_episodes
+from nextstop.models.routine.episodes import MAX_SEEN_RECORDS, UserTimeline, asked_episodes
+from nextstop.models.routine.examples import draw_lessons
 from nextstop.models.routine.explanation import candidate_table, place_table
-from nextstop.models.routine.lessons import draw_lessons
 from nextstop.models.routine.network import Ranker, probabilities
-from nextstop.models.routine.others import Others, Town
+from nextstop.models.routine.population import CityStatistics, PopulationFeatures
 from nextstop.models.routine.settings import RoutineSettings
 from nextstop.models.routine.training import DAY, TIMED, UNTIMED, fit_rankers
 
@@ -36,13 +36,13 @@ SHORT_HISTORY = "users with a short history, lent cells by similar users and the
 class Answer(NamedTuple):
     """One episode's answer, and what led to it."""
 
-    others: Others
-    candidates: Candidates
+    others: PopulationFeatures
+    candidates: SlotCandidates
     log_odds: Float32s
     cells: Int64s
 
 
-class Routine(Forecaster[RoutineSettings, Town]):
+class Routine(Forecaster[RoutineSettings, CityStatistics]):
     """Ranks each user's own places for every slot, then decodes for the objective asked for."""
 
     name = "routine"
@@ -79,7 +79,7 @@ class Routine(Forecaster[RoutineSettings, Town]):
     def seconds_per_user(self, task: Task) -> float:
         # An upper figure: that of the `geobleu` objective, the dearest.
         settings, rows = self.settings, task.rows_per_user
-        records = min(task.history.n_rows / max(task.history.n_users, 1), MOST_SEEN_RECORDS)
+        records = min(task.history.n_rows / max(task.history.n_users, 1), MAX_SEEN_RECORDS)
         seconds = 1.5e-3 + rows * (2.5e-9 * records + 3e-7 * settings.candidates)
         if task.record_times is None:
             return seconds
@@ -88,13 +88,15 @@ class Routine(Forecaster[RoutineSettings, Town]):
         per_sampled_row = 5e-8 * settings.candidates + 1.5e-8 * day_length * passes
         return seconds + 2e-3 + rows * settings.samples * per_sampled_row
 
-    def _pool(self, task: Task) -> Town:
+    def _pool(self, task: Task) -> CityStatistics:
         records = task.history.counts[task.users]
         short = (records > 0) & (records < self.settings.short_history_records)
-        return Town.of(task, searchable=self.settings.neighbours > 0 and bool(short.any()))
+        return CityStatistics.of(
+            task, searchable=self.settings.neighbours > 0 and bool(short.any())
+        )
 
     def _predict(
-        self, city: City[Town], users: Int64s, request: Request, tally: Counter[str]
+        self, city: City[CityStatistics], users: Int64s, request: Request, tally: Counter[str]
     ) -> Forecast:
         task = city.task
         if not self._slot_ranker(task).weights:
@@ -116,7 +118,7 @@ class Routine(Forecaster[RoutineSettings, Town]):
         top = top_cells[..., 0], top_cells[..., 1], top_chance
         return Forecast.of(slots, cells[:, 0], cells[:, 1], top)
 
-    def _explain(self, city: City[Town], user: int, request: Request) -> Explanation:
+    def _explain(self, city: City[CityStatistics], user: int, request: Request) -> Explanation:
         ranker = self._slot_ranker(city.task)
         with threadpool_limits(1):
             answers = list(self._answers(city, user, request))
@@ -141,14 +143,14 @@ class Routine(Forecaster[RoutineSettings, Town]):
     def _slot_ranker(self, task: Task) -> Ranker:
         return self.rankers.get(UNTIMED if task.record_times is None else TIMED, Ranker({}))
 
-    def _answers(self, city: City[Town], user: int, request: Request) -> Iterator[Answer]:
+    def _answers(self, city: City[CityStatistics], user: int, request: Request) -> Iterator[Answer]:
         task, settings = city.task, self.settings
         timed, day_ranker = task.record_times is not None, self.rankers.get(DAY, Ranker({}))
         slots = task.slots(np.array([user]))
         rng = np.random.default_rng(user_seeds(slots.ids, self.seed)[0])
-        for episode in asked_episodes(Timeline.of(task, user, slots)):
-            others = Others.of(task, city.pool, episode, settings)
-            candidates = Candidates.of(episode, others, settings.candidates, timed)
+        for episode in asked_episodes(UserTimeline.of(task, user, slots)):
+            others = PopulationFeatures.of(task, city.pool, episode, settings)
+            candidates = SlotCandidates.of(episode, others, settings.candidates, timed)
             log_odds = self._slot_ranker(task).log_odds(candidates.lists)
             if timed and request.objective != "accuracy":
                 cells = decode_days(

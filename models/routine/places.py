@@ -8,7 +8,7 @@ import numpy as np
 from nextstop.arrays import Bools, Float32s, Float64s, Int64s
 from nextstop.models.routine.episodes import Episode
 
-MOST_OWN_PLACES = 256
+MAX_OWN_PLACES = 256
 RINGED_PLACES = 4
 """The cells around this many of the most visited places are places too."""
 CELL_KEY = 1 << 16
@@ -32,7 +32,7 @@ def positions(among: Int64s, keys: Int64s) -> Int64s:
 
 
 @dataclass(frozen=True, eq=False)
-class Places:
+class UserPlaces:
     """An episode's places: the user's own, most visited first, then cells not yet visited."""
 
     episode: Episode
@@ -42,7 +42,7 @@ class Places:
     """The place of each seen record."""
 
     @classmethod
-    def of(cls, episode: Episode, borrowed: Int64s) -> Places:
+    def of(cls, episode: Episode, borrowed: Int64s) -> UserPlaces:
         """`borrowed` holds the keys of other people's cells that are to be places too."""
         timeline, seen = episode.timeline, episode.seen
         # Latest first, so that the oldest of equally visited cells are the ones left out.
@@ -50,7 +50,7 @@ class Places:
             cell_keys(timeline.x[seen], timeline.y[seen])[::-1], True, True, True
         )
         order = np.lexsort((latest, -visits))
-        own, of_seen = keys[order[:MOST_OWN_PLACES]], np.argsort(order)[cell[::-1]]
+        own, of_seen = keys[order[:MAX_OWN_PLACES]], np.argsort(order)[cell[::-1]]
         kept = of_seen < len(own)
 
         ring = cells_around(own[:RINGED_PLACES], 1)

@@ -7,7 +7,7 @@ is part of a journey, so the times of hidden records say much about their places
 import numpy as np
 
 from nextstop.arrays import Float64s, Int64s
-from nextstop.models.routine.episodes import Timeline
+from nextstop.models.routine.episodes import UserTimeline
 
 WINDOW_SLOTS = 5
 LONG_GAP_SLOTS = np.array([6, 9, 15])
@@ -17,7 +17,7 @@ EDGE_HOURS = np.array([0, 0.5, 1.5, 3, 5, 8])
 """Where each class begins, of a record's rank in its day and of its time from the day's edge."""
 
 
-def rhythm_codes(timeline: Timeline) -> Int64s:
+def rhythm_codes(timeline: UserTimeline) -> Int64s:
     """For each row: the slots before it, those after it, and how far it is from its day's first
     record and from its last. Shape (n_records, 4).
     """

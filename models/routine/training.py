@@ -7,9 +7,9 @@ from itertools import chain
 import numpy as np
 
 from nextstop.arrays import Int64s
-from nextstop.models.routine.candidates import Candidates
+from nextstop.models.routine.candidates import SlotCandidates
 from nextstop.models.routine.days import follow_truth
-from nextstop.models.routine.lessons import Lesson, count_rows
+from nextstop.models.routine.examples import TrainingExample, count_rows
 from nextstop.models.routine.network import Lists, Ranker, fit_ranker
 from nextstop.models.routine.settings import RoutineSettings
 
@@ -21,13 +21,13 @@ Examples = tuple[Lists, Int64s]
 
 
 def fit_rankers(
-    lessons: Sequence[Lesson], timed: bool, settings: RoutineSettings, seed: int
+    lessons: Sequence[TrainingExample], timed: bool, settings: RoutineSettings, seed: int
 ) -> dict[str, Ranker]:
     """The rankers for questions with record times, or the one for questions without."""
-    described: list[Candidates] = []
+    described: list[SlotCandidates] = []
 
-    def slot_examples(lesson: Lesson) -> Examples:
-        candidates = Candidates.of(*lesson, settings.candidates, timed)
+    def slot_examples(lesson: TrainingExample) -> Examples:
+        candidates = SlotCandidates.of(*lesson, settings.candidates, timed)
         # Kept without its features and its places' cached tables, which are large.
         nothing = Lists(*(np.empty(0, np.float32) for _ in Lists._fields))
         described.append(replace(candidates, places=replace(candidates.places), lists=nothing))

@@ -7,11 +7,11 @@ import numpy as np
 
 from nextstop.arrays import Float32s, Float64s, Int64s
 from nextstop.compiled import kernel
-from nextstop.models.routine.day_likeness import DayLikeness
-from nextstop.models.routine.episodes import Episode, Timeline
-from nextstop.models.routine.lanes import LANES, load, store
-from nextstop.models.routine.places import Places
+from nextstop.models.routine.day_similarity import DaySimilarity
+from nextstop.models.routine.episodes import Episode, UserTimeline
+from nextstop.models.routine.places import UserPlaces
 from nextstop.models.routine.rhythm import edge_distances, rhythm_codes, window_distances
+from nextstop.models.routine.simd import LANES, load, store
 
 Theme = Literal["time", "weekday", "recency", "frequency", "rhythm"]
 
@@ -29,7 +29,7 @@ class View(NamedTuple):
     age: float = 0
     """The square root of the user's active days between the two."""
     whole_day: float = 0
-    """See `DayLikeness.unlikeness`."""
+    """See `DaySimilarity.unlikeness`."""
     gaps: tuple[float, float] = (0, 0)
     """The log ratio of the silences before the two records, and of those after."""
     window: tuple[float, float] = (0, 0)
@@ -86,7 +86,7 @@ def views_of(timed: bool) -> tuple[View, ...]:
     return TIMED_VIEWS if timed else UNTIMED_VIEWS
 
 
-def weigh_visits(places: Places, likeness: DayLikeness, timed: bool) -> Float32s:
+def weigh_visits(places: UserPlaces, likeness: DaySimilarity, timed: bool) -> Float32s:
     """The weight of each place's records in each view. Shape (n_asked, n_places, n_views)."""
     episode = places.episode
     timeline, seen, asked = episode.timeline, episode.seen, episode.asked
@@ -103,7 +103,7 @@ def weigh_visits(places: Places, likeness: DayLikeness, timed: bool) -> Float32s
     return weights
 
 
-def usual_likeness(timeline: Timeline, rows: Int64s) -> Float32s:
+def usual_likeness(timeline: UserTimeline, rows: Int64s) -> Float32s:
     """How like each row is each slot of a working day, then of a day off. (n_rows, 2 * slots)."""
     n_slots = timeline.grid.slots_per_day
     day_off, slot = np.divmod(np.arange(2 * n_slots), n_slots)
@@ -133,7 +133,7 @@ def _clock_factors(slots_per_day: int, timed: bool) -> Float32s:
     return _factors([hours**0.7], [view_field("clock", timed)])
 
 
-def _day_factors(episode: Episode, likeness: DayLikeness, timed: bool) -> Float32s:
+def _day_factors(episode: Episode, likeness: DaySimilarity, timed: bool) -> Float32s:
     asked, seen, is_day_off = episode.asked_days, episode.seen_days, episode.timeline.is_day_off
     differences = {
         "day_type": is_day_off(asked)[:, None] != is_day_off(seen),

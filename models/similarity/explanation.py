@@ -9,7 +9,7 @@ from nextstop.data.trajectories import Trajectories
 from nextstop.models.base import Explanation
 from nextstop.models.similarity.blend import Blend
 from nextstop.models.similarity.patterns import Patterns
-from nextstop.models.similarity.search import Matches, Quality
+from nextstop.models.similarity.search import Neighbours, Quality
 from nextstop.models.similarity.settings import SimilaritySettings
 
 
@@ -27,7 +27,7 @@ def quality_in_words(settings: SimilaritySettings) -> dict[Quality, str]:
 def explanation_of(
     task: Task,
     settings: SimilaritySettings,
-    matches: Matches,
+    matches: Neighbours,
     patterns: Patterns,
     blend: Blend,
     steps: Trajectories,

@@ -16,7 +16,7 @@ CELL_VARIANCE = 1 / 12
 """The variance of a position within its cell. Added to every component, so none collapses."""
 TOLERANCE = 1e-3
 """Fitting stops when the mean log-likelihood gains less than this."""
-MOST_ITERATIONS = 100
+MAX_ITERATIONS = 100
 NEGLIGIBLE = -20.0
 """A component this far below a point's likeliest, in log-density, takes no share of it."""
 
@@ -45,7 +45,7 @@ class Mixture:
         shares = (labels == np.arange(labels.max() + 1)[:, None]).astype(np.float64)
         moments = _maximise(points, mass, shares)
         likelihood = -np.inf
-        for _ in range(MOST_ITERATIONS):
+        for _ in range(MAX_ITERATIONS):
             earlier, likelihood = likelihood, _expect(points, mass, moments, shares)
             moments = _maximise(points, mass, shares)
             if abs(likelihood - earlier) < TOLERANCE:

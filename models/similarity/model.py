@@ -18,8 +18,8 @@ from nextstop.models.similarity.index import SignatureIndex
 from nextstop.models.similarity.patterns import Patterns, patterns_of
 from nextstop.models.similarity.profiles import HALF_HOURS, affinities, day_contexts, slot_contexts
 from nextstop.models.similarity.search import (
-    LONGEST_SEQUENCE,
-    Matches,
+    MAX_SEQUENCE,
+    Neighbours,
     nearest_matches,
     random_matches,
 )
@@ -27,7 +27,7 @@ from nextstop.models.similarity.settings import SimilaritySettings
 
 
 @dataclass(frozen=True, eq=False)
-class Pool:
+class SimilaritySummary:
     """What all of a city's predictions share."""
 
     index: SignatureIndex
@@ -48,7 +48,7 @@ class Pool:
         return self.targets.searchsorted(self.contexts(slots, slice(None)))
 
 
-class Similarity(Forecaster[SimilaritySettings, Pool]):
+class Similarity(Forecaster[SimilaritySettings, SimilaritySummary]):
     """Blend the movements of a user and of those most like them. There is nothing to train."""
 
     name = "similarity"
@@ -62,15 +62,15 @@ class Similarity(Forecaster[SimilaritySettings, Pool]):
         if settings.search == "random" and settings.neighbours:
             blocks = -(-min(settings.candidates, history.n_users) // LANES)
             # A block is as long as its longest sequence, about twice the mean.
-            table = min(records, LONGEST_SEQUENCE) * min(2 * records, LONGEST_SEQUENCE)
+            table = min(records, MAX_SEQUENCE) * min(2 * records, MAX_SEQUENCE)
             seconds += 7e-11 * blocks * LANES * table
         return seconds + 1e-7 * task.rows_per_user
 
-    def _pool(self, task: Task) -> Pool:
+    def _pool(self, task: Task) -> SimilaritySummary:
         settings, of_day = self.settings, day_contexts(task.days_off)
         midnights = np.unique(of_day[task.days.start : task.days.stop])
         targets = (midnights[:, None] + np.arange(HALF_HOURS)).ravel()
-        return Pool(
+        return SimilaritySummary(
             SignatureIndex.of(task),
             read_only(np.flatnonzero(task.history.counts), np.int64),
             of_day,
@@ -85,7 +85,7 @@ class Similarity(Forecaster[SimilaritySettings, Pool]):
         )
 
     def _predict(
-        self, city: City[Pool], users: Int64s, request: Request, tally: Counter[str]
+        self, city: City[SimilaritySummary], users: Int64s, request: Request, tally: Counter[str]
     ) -> Forecast:
         slots = city.task.slots(users)
         times, cells = city.pool.times(slots), np.empty((slots.n_rows, 2), np.int16)
@@ -102,7 +102,7 @@ class Similarity(Forecaster[SimilaritySettings, Pool]):
             tally[f"users with {qualities[matches.quality(self.settings)]}"] += 1
         return Forecast.of(slots, cells[:, 0], cells[:, 1], (top_x, top_y, probability))
 
-    def _explain(self, city: City[Pool], user: int, request: Request) -> Explanation:
+    def _explain(self, city: City[SimilaritySummary], user: int, request: Request) -> Explanation:
         slots = city.task.slots(np.array([user]))
         times = city.pool.times(slots)
         rng = np.random.default_rng(user_seeds(slots.ids, self.seed)[0])
@@ -114,11 +114,13 @@ class Similarity(Forecaster[SimilaritySettings, Pool]):
         )
 
     def _blend(
-        self, city: City[Pool], user: int, rng: np.random.Generator
-    ) -> tuple[Matches, Patterns, Blend]:
+        self, city: City[SimilaritySummary], user: int, rng: np.random.Generator
+    ) -> tuple[Neighbours, Patterns, Blend]:
         task, pool, settings = city.task, city.pool, self.settings
         if not settings.neighbours:
-            matches = Matches(np.empty(0, np.int64), np.empty(0, np.float32), "none was asked for")
+            matches = Neighbours(
+                np.empty(0, np.int64), np.empty(0, np.float32), "none was asked for"
+            )
         elif settings.search == "exact":
             matches = nearest_matches(pool.index, user, settings)
         else:

@@ -7,7 +7,7 @@ import numpy as np
 from nextstop.arrays import Float32s, Float64s, Int16s, Int64s
 from nextstop.data.tasks import Task
 from nextstop.models.similarity.profiles import recency_weights
-from nextstop.models.similarity.search import Matches
+from nextstop.models.similarity.search import Neighbours
 from nextstop.models.similarity.settings import SimilaritySettings
 from nextstop.models.similarity.signatures import HOME_POINT
 
@@ -28,7 +28,7 @@ class Patterns:
 
 
 def patterns_of(
-    task: Task, signatures: Int16s, user: int, matches: Matches, settings: SimilaritySettings
+    task: Task, signatures: Int16s, user: int, matches: Neighbours, settings: SimilaritySettings
 ) -> Patterns:
     history, own = task.history, task.history.rows(user)
     parts = [np.arange(own.start, own.stop), *(period_rows(task, other) for other in matches.users)]
@@ -72,7 +72,7 @@ def period_rows(task: Task, neighbour: int) -> Int64s:
     )
 
 
-def _record_weights(matches: Matches, counts: Int64s, settings: SimilaritySettings) -> Float64s:
+def _record_weights(matches: Neighbours, counts: Int64s, settings: SimilaritySettings) -> Float64s:
     """The weight of one record of each neighbour. Shape (n_neighbours,)."""
     thresholds = settings.close_distance, settings.acceptable_distance
     grade = np.interp(matches.distances, thresholds, (1, settings.weak_weight))

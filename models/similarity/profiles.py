@@ -11,7 +11,7 @@ from nextstop.compiled import kernel
 HALF_HOURS = 48
 CONTEXTS = (2, 7, HALF_HOURS)
 """The shape that a context's number unravels to: day off or not, day % 7, half hour."""
-LEAST_WEIGHT = 1e-6
+MIN_WEIGHT = 1e-6
 """No record is forgotten altogether, so a user with any record has a cell for every time."""
 
 
@@ -37,7 +37,7 @@ def affinities(
     weight = np.exp(-np.minimum(apart, HALF_HOURS - apart) / 2 / time_hours)
     weight *= np.where(off == off[targets].T, 1, other_type_weight)
     weight *= np.where(weekday == weekday[targets].T, 1, other_weekday_weight)
-    return read_only(np.maximum(weight, LEAST_WEIGHT), np.float32)
+    return read_only(np.maximum(weight, MIN_WEIGHT), np.float32)
 
 
 @kernel
@@ -54,7 +54,7 @@ def recency_weights(day: Int16s, present: int, memory_days: float) -> Float32s:
         weight = 1.0
         for row in range(start, stop, step):
             if row != start and day[row] != day[row - step]:
-                weight = max(weight * decay, LEAST_WEIGHT)
+                weight = max(weight * decay, MIN_WEIGHT)
             weights[row] = weight
     return weights
 

@@ -12,14 +12,14 @@ from nextstop.models.similarity.dtw import LANES, dtw_distances
 from nextstop.models.similarity.index import NOBODY, SignatureIndex
 from nextstop.models.similarity.settings import SimilaritySettings
 
-LONGEST_SEQUENCE = 2880
+MAX_SEQUENCE = 2880
 """DTW is quadratic, so a full sequence is the latest records only: 60 days of half hours."""
 
 Quality = Literal["close", "acceptable", "weak", "none"]
 
 
 @dataclass(frozen=True, eq=False)
-class Matches:
+class Neighbours:
     """A user's neighbours, nearest first."""
 
     users: Int64s
@@ -36,19 +36,19 @@ class Matches:
         return "weak" if len(self.users) else "none"
 
 
-def nearest_matches(index: SignatureIndex, user: int, settings: SimilaritySettings) -> Matches:
+def nearest_matches(index: SignatureIndex, user: int, settings: SimilaritySettings) -> Neighbours:
     """The nearest other users in the whole pool, by signature."""
     users = np.array([user])
     found, distances = index.nearest(
         index.signatures[users], users, settings.neighbours, settings.band_hours
     )
     real = found != NOBODY
-    return Matches(found[real], distances[real], "no other user in the city can be nearer")
+    return Neighbours(found[real], distances[real], "no other user in the city can be nearer")
 
 
 def random_matches(
     task: Task, pool: Int64s, user: int, settings: SimilaritySettings, rng: np.random.Generator
-) -> Matches:
+) -> Neighbours:
     """Compare full sequences with users drawn from `pool`, in turn, until a rule says stop."""
     started = time.monotonic()
     drawn = rng.choice(pool, min(settings.candidates + 1, len(pool)), replace=False)
@@ -69,7 +69,7 @@ def random_matches(
             break
     best = np.argsort(distances, kind="stable")[: settings.neighbours]
     best = best[distances[best] < limit]
-    return Matches(drawn[best], distances[best], f"{stopped} after {len(distances)} candidates")
+    return Neighbours(drawn[best], distances[best], f"{stopped} after {len(distances)} candidates")
 
 
 def base_sequence(task: Task, user: int) -> Int16s:
@@ -77,7 +77,7 @@ def base_sequence(task: Task, user: int) -> Int16s:
     history, rows = task.history, task.history.rows(user)
     before = int(history.day[rows].searchsorted(task.days.start))
     stop = rows.start + before if before else rows.stop
-    rows = slice(max(rows.start, stop - LONGEST_SEQUENCE), stop)
+    rows = slice(max(rows.start, stop - MAX_SEQUENCE), stop)
     return np.array([history.x[rows], history.y[rows]])
 
 

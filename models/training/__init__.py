@@ -1,28 +1,28 @@
 """The one training loop. It serves every network, in one process or as a rank among many."""
 
-from nextstop.models.training.course import (
+from nextstop.models.training.loop import Observer, run_plan
+from nextstop.models.training.network import Network
+from nextstop.models.training.plan import (
     Batch,
-    Course,
     Examples,
     Learner,
-    Lesson,
+    TrainingPlan,
     TrainingSettings,
+    TrainingUnit,
     Weights,
 )
-from nextstop.models.training.loop import Observer, run_course
-from nextstop.models.training.network import Network
 from nextstop.models.training.trainer import DivergedError
 
 __all__ = [
     "Batch",
-    "Course",
     "DivergedError",
     "Examples",
     "Learner",
-    "Lesson",
     "Network",
     "Observer",
+    "TrainingPlan",
     "TrainingSettings",
+    "TrainingUnit",
     "Weights",
-    "run_course",
+    "run_plan",
 ]

@@ -12,10 +12,10 @@ import safetensors.torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from nextstop.data.documents import Document
-from nextstop.data.storage import Location
+from nextstop.data.io.documents import Document
+from nextstop.data.io.storage import Location
 from nextstop.errors import InputError
-from nextstop.models.training.course import Course
+from nextstop.models.training.plan import TrainingPlan
 
 CHECKPOINTS = "checkpoints"
 CHECKPOINT_FILE = "checkpoint.json"
@@ -23,7 +23,7 @@ METRICS_FILE = "metrics.csv"
 ERROR = "validation_error"
 
 
-class History(BaseModel):
+class EpochLog(BaseModel):
     """One lesson's measures, an entry for each finished epoch."""
 
     epochs: list[dict[str, float]] = []
@@ -50,20 +50,20 @@ class Checkpoint(Document):
     seed: int
     """With the number of the next epoch, the whole random state."""
     data_digest: str
-    lessons: dict[str, History]
+    lessons: dict[str, EpochLog]
 
 
 @dataclass(eq=False)
-class Progress:
+class TrainingState:
     """Each lesson's history, and its modules and optimisers at its best and latest epochs."""
 
     record: Checkpoint
     states: dict[tuple[str, int], dict[str, Tensor]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, course: Course, folder: Location | None) -> Self:
+    def of(cls, plan: TrainingPlan, folder: Location | None) -> Self:
         """Where the run in `folder` stopped, or the beginning."""
-        progress = cls(_find_checkpoint(course, folder))
+        progress = cls(_find_checkpoint(plan, folder))
         if folder is not None:
             for kept in progress._kept():
                 file = folder / CHECKPOINTS / _state_file(*kept)
@@ -85,7 +85,7 @@ class Progress:
         """Store the epoch just finished. The one before stays whole until this one is."""
         checkpoints = folder / CHECKPOINTS
         if epoch == 1:  # This marks the states that follow as ours, should the run be killed.
-            unstarted = {lesson: History() for lesson in self.record.lessons}
+            unstarted = {lesson: EpochLog() for lesson in self.record.lessons}
             self.record.model_copy(update={"lessons": unstarted}).write(
                 checkpoints / CHECKPOINT_FILE
             )
@@ -136,14 +136,14 @@ def is_metrics(file: Location) -> bool:
         return bool(re.match(rb"network,epoch,.*_loss,.*seconds\b", stream.read(4096)))
 
 
-def _find_checkpoint(course: Course, folder: Location | None) -> Checkpoint:
+def _find_checkpoint(plan: TrainingPlan, folder: Location | None) -> Checkpoint:
     """The checkpoint in `folder`, which must be this course's, or else one with no epochs."""
     fresh = Checkpoint(
-        model=course.model,
-        settings=course.settings.model_dump(mode="json"),
-        seed=course.seed,
-        data_digest=course.data_digest,
-        lessons={lesson.name: History() for lesson in course.lessons},
+        model=plan.model,
+        settings=plan.settings.model_dump(mode="json"),
+        seed=plan.seed,
+        data_digest=plan.data_digest,
+        lessons={lesson.name: EpochLog() for lesson in plan.lessons},
     )
     if folder is None or not (file := folder / CHECKPOINTS / CHECKPOINT_FILE).is_file():
         return fresh

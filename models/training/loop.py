@@ -5,9 +5,9 @@ from functools import partial
 
 import torch
 
-from nextstop.data.storage import Location
-from nextstop.models.training.checkpoints import CHECKPOINTS, History, Progress
-from nextstop.models.training.course import Course, TrainingSettings, Weights
+from nextstop.data.io.storage import Location
+from nextstop.models.training.checkpoints import CHECKPOINTS, EpochLog, TrainingState
+from nextstop.models.training.plan import TrainingPlan, TrainingSettings, Weights
 from nextstop.models.training.ranks import Ranks
 from nextstop.models.training.trainer import MODULES, DivergedError, Trainer, under
 
@@ -25,8 +25,8 @@ class Observer:
         each `validation_` score of the model as it would be saved now."""
 
 
-def run_course(
-    course: Course,
+def run_plan(
+    plan: TrainingPlan,
     device: torch.device = CPU,
     folder: Location | None = None,
     observer: Observer | None = None,
@@ -34,19 +34,17 @@ def run_course(
     """Train every lesson, and return each one's weights at its best epoch.
 
     With a `folder`, checkpoint there after every epoch and go on from what it holds. In a torch
-    process group, every rank calls this with its `Course.share`, and only rank 0 uses the folder.
+    process group, each rank passes its `TrainingPlan.share`, and only rank 0 uses the folder.
     """
     ranks, observer = Ranks.current(device), observer or Observer()
-    progress = ranks.from_first(partial(Progress.of, course, folder))
+    progress = ranks.from_first(partial(TrainingState.of, plan, folder))
     histories = progress.record.lessons
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        trainers = [Trainer(course, index, ranks) for index in range(len(course.lessons))]
+        trainers = [Trainer(plan, index, ranks) for index in range(len(plan.lessons))]
         for trainer, (name, history) in zip(trainers, histories.items(), strict=True):
             if history.latest:
                 trainer.load(progress.states[name, history.latest])
-        while active := [
-            t for t in trainers if _goes_on(histories[t.lesson.name], course.settings)
-        ]:
+        while active := [t for t in trainers if _goes_on(histories[t.lesson.name], plan.settings)]:
             epoch = histories[active[0].lesson.name].latest + 1
             try:
                 _run_epoch(active, epoch, progress, observer)
@@ -61,11 +59,13 @@ def run_course(
     return {name: under(MODULES, progress.states[name, h.best]) for name, h in histories.items()}
 
 
-def _goes_on(history: History, settings: TrainingSettings) -> bool:
+def _goes_on(history: EpochLog, settings: TrainingSettings) -> bool:
     return history.latest < settings.epochs and history.latest - history.best < settings.patience
 
 
-def _run_epoch(trainers: list[Trainer], epoch: int, progress: Progress, observer: Observer) -> None:
+def _run_epoch(
+    trainers: list[Trainer], epoch: int, progress: TrainingState, observer: Observer
+) -> None:
     steps = [trainer.steps for trainer in trainers]
 
     def stepped(earlier: int, step: int) -> None:
@@ -79,7 +79,7 @@ def _run_epoch(trainers: list[Trainer], epoch: int, progress: Progress, observer
         progress.add(trainer.lesson.name, measures, trainer.state())
 
 
-def _best_scores(trainers: list[Trainer], histories: dict[str, History]) -> dict[str, float]:
+def _best_scores(trainers: list[Trainer], histories: dict[str, EpochLog]) -> dict[str, float]:
     """The validation scores of each lesson's best epoch, averaged over all their examples."""
     scores: dict[str, float] = {}
     examples = sum(trainer.validation_size for trainer in trainers)

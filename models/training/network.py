@@ -6,8 +6,8 @@ import torch
 
 from nextstop.errors import InputError
 from nextstop.models.base import Model
-from nextstop.models.training.course import Course, Lesson, TrainingSettings, Weights
-from nextstop.models.training.loop import CPU, run_course
+from nextstop.models.training.loop import CPU, run_plan
+from nextstop.models.training.plan import TrainingPlan, TrainingSettings, TrainingUnit, Weights
 
 
 class Network[SettingsT: TrainingSettings, DataT](Model[SettingsT], ABC):
@@ -18,10 +18,10 @@ class Network[SettingsT: TrainingSettings, DataT](Model[SettingsT], ABC):
 
     def fit(self, data: DataT, /) -> None:
         """Train in this process. `pipelines.train` spreads the same course over workers."""
-        self.adopt(run_course(self.course(data), self.device))
+        self.adopt(run_plan(self.plan(data), self.device))
 
-    def course(self, data: DataT) -> Course:
-        return Course.of(self.name, self.settings, self.seed, self.lessons(data))
+    def plan(self, data: DataT) -> TrainingPlan:
+        return TrainingPlan.of(self.name, self.settings, self.seed, self.lessons(data))
 
     def use_gpu(self) -> None:
         if not torch.cuda.is_available():
@@ -29,7 +29,7 @@ class Network[SettingsT: TrainingSettings, DataT](Model[SettingsT], ABC):
         self.device = torch.device("cuda", torch.cuda.current_device())
 
     @abstractmethod
-    def lessons(self, data: DataT) -> list[Lesson]:
+    def lessons(self, data: DataT) -> list[TrainingUnit]:
         """What to learn from `data`: the same lessons every time, given the same seed.
 
         Called once, before training and not on workers, so it may also keep on `self` whatever

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from nextstop.arrays import Int64s
 from nextstop.errors import InputError, NextstopError
-from nextstop.models.training.course import Batch, Course, Examples
+from nextstop.models.training.plan import Batch, Examples, TrainingPlan
 from nextstop.models.training.ranks import Ranks
 
 STEPS_BETWEEN_CHECKS = 32
@@ -31,9 +31,9 @@ class Trainer:
     So those are the whole random state, and a resumed run repeats an unbroken one.
     """
 
-    def __init__(self, course: Course, index: int, ranks: Ranks) -> None:
-        self.settings, self.lesson, self.ranks = course.settings, course.lessons[index], ranks
-        self._key = [course.seed % 2**64, index]
+    def __init__(self, plan: TrainingPlan, index: int, ranks: Ranks) -> None:
+        self.settings, self.lesson, self.ranks = plan.settings, plan.lessons[index], ranks
+        self._key = [plan.seed % 2**64, index]
         self._seed(epoch=0, rank=0)
         self.learner = self.lesson.learner()
         modules = self.learner.modules.to(ranks.device)
@@ -51,7 +51,7 @@ class Trainer:
         )
         training, self.validation_size = map(int, ranks.gather(list(self._sizes)).sum(0))
         if not training:
-            raise InputError(f"{course.model} has no examples to learn from in this data.")
+            raise InputError(f"{plan.model} has no examples to learn from in this data.")
         batch_size = min(self.settings.batch_size, training)
         self._own_batch = math.ceil(batch_size / ranks.count)
         examples = max(training, self.lesson.fewest_steps * batch_size)

@@ -20,7 +20,7 @@ from nextstop.cli import (
     tune,
 )
 from nextstop.errors import NextstopError
-from nextstop.pipelines.signals import exit_on_sigterm
+from nextstop.pipelines.runtime.signals import exit_on_sigterm
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 

@@ -85,7 +85,7 @@ def stop(job: JobId, address: Dashboard) -> None:
 def run(context: typer.Context) -> None:
     """The entry point of a submitted job."""
     from nextstop.pipelines.jobs import RESULT
-    from nextstop.pipelines.submission import accepted
+    from nextstop.pipelines.remote.submission import accepted
     from nextstop.pipelines.submit import ACCEPTED
 
     with accepted() as arguments, redirect_stdout(io.StringIO()) as results:

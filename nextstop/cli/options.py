@@ -82,7 +82,7 @@ Gpu = Annotated[
 
 def settings_from(config: str | None, texts: list[str] | None) -> dict[str, Any]:
     """The settings that `--config` and `--set` give."""
-    from nextstop.pipelines.choosing import assignments
+    from nextstop.pipelines.tasks.model_loading import assignments
 
     return (read_yaml(config) if config else {}) | assignments(texts or [])
 
@@ -90,7 +90,7 @@ def settings_from(config: str | None, texts: list[str] | None) -> dict[str, Any]
 def read_yaml(path: str) -> dict[str, Any]:
     import yaml
 
-    from nextstop.data.storage import Location
+    from nextstop.data.io.storage import Location
 
     try:
         found = yaml.safe_load(Location.of(path).read_bytes()) or {}

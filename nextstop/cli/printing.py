@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from nextstop.metrics.intervals import Estimate
-    from nextstop.pipelines.comparison import Comparison
-    from nextstop.pipelines.outputs import Written
+    from nextstop.pipelines.artifacts.outputs import Written
+    from nextstop.pipelines.evaluation.comparison import Comparison
 
 
 def print_json(value: Any) -> None:
@@ -44,7 +44,7 @@ def print_notes(notes: Mapping[str, Any], indent: str = "  ") -> None:
 
 
 def print_written(written: Written) -> None:
-    from nextstop.data.tables.columns import counted
+    from nextstop.data.io.tables.columns import counted
 
     rows, users = counted(written.rows, "row"), counted(written.users, "user")
     print(f"Wrote {rows} for {users} to {written.path}")

@@ -5,15 +5,15 @@ import resource
 from contextlib import suppress
 from pathlib import Path
 
-MOST_CELLS = 2048
+MAX_CELLS = 2048
 """Along each side of a grid: 1,024 km of 500 m cells. Models keep a number for every cell."""
-MOST_DAYS = 7305
+MAX_DAYS = 7305
 """Twenty years, from the first record to the last."""
 MAX_ROWS = 2_000_000_000
 MAX_VALUE_BYTES = 256
 """Of an id, or of any other value in a column that is read."""
-MOST_LINE_BYTES = 1 << 20
-MOST_GEOJSON_BYTES = 1 << 29
+MAX_LINE_BYTES = 1 << 20
+MAX_GEOJSON_BYTES = 1 << 29
 GEOJSON_MEMORY_FACTOR = 12
 """GeoJSON is parsed whole, and takes up to this many times its size in memory."""
 MAX_EXPANSION = 200

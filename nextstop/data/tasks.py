@@ -8,15 +8,15 @@ from typing import Literal
 import numpy as np
 
 from nextstop.arrays import Bools, Int64s, offsets_of
-from nextstop.data.calendar import infer_days_off
+from nextstop.data.preprocessing.calendar import infer_days_off
 from nextstop.data.seeding import sample_users
 from nextstop.data.trajectories import Records, Slots, Trajectories
 from nextstop.errors import InputError
 
 Protocol = Literal["masked", "forecast", "next-step"]
 
-MOST_FORECAST_DAYS = 366
-MOST_HIDDEN_USERS = 3000
+MAX_FORECAST_DAYS = 366
+MAX_HIDDEN_USERS = 3000
 """As many users as the challenge masks in a city."""
 
 
@@ -102,16 +102,16 @@ def masked_task(records: Records) -> Task:
 
 def forecast_task(records: Records, days: int, first_day: int | None = None) -> Task:
     """Ask for every slot of `days` days, by default those after the last known place."""
-    if not 1 <= days <= MOST_FORECAST_DAYS:
-        raise InputError(f"--days is {days}, outside 1..{MOST_FORECAST_DAYS}.")
+    if not 1 <= days <= MAX_FORECAST_DAYS:
+        raise InputError(f"--days is {days}, outside 1..{MAX_FORECAST_DAYS}.")
     history = records.observed()
     known = _observed_days(history)
     if first_day is None:
         first_day = known.stop
-    elif not known.start < first_day <= known.stop + MOST_FORECAST_DAYS:
+    elif not known.start < first_day <= known.stop + MAX_FORECAST_DAYS:
         raise InputError(
             f"--from is day {first_day}, and the data has days {known.start}..{known.stop - 1}. "
-            f"Start after its first day, and at most {MOST_FORECAST_DAYS} days after its last."
+            f"Start after its first day, and at most {MAX_FORECAST_DAYS} days after its last."
         )
     else:
         history = history.where(history.day < first_day)
@@ -133,7 +133,7 @@ def hold_out(
     `masked` leaves their record times, and other users' records, in view. `forecast` hides
     everything after the cut. `next-step` leaves their record times only; its predictor is shown
     each hidden row after answering for it. The sample has at most `users` users: by default
-    `MOST_HIDDEN_USERS`, and under `masked` no more than half.
+    `MAX_HIDDEN_USERS`, and under `masked` no more than half.
     """
     known = _observed_days(observed)
     if len(known) == 1:
@@ -147,7 +147,7 @@ def hold_out(
     late = observed.day >= period.start
     active = np.flatnonzero(observed.times().where(late).counts)
     if users is None:
-        users = min(MOST_HIDDEN_USERS, len(active) // 2 if protocol == "masked" else len(active))
+        users = min(MAX_HIDDEN_USERS, len(active) // 2 if protocol == "masked" else len(active))
     chosen = np.zeros(observed.n_users, np.bool_)
     chosen[sample_users(observed.ids, active, max(users, 1), seed)] = True
     hidden = late & np.repeat(chosen, observed.counts)

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextstop.arrays import Bools, Float64s, Int32s, group_of_rows
+from nextstop.data.spatial.distances import haversine_km
 from nextstop.data.trips.answers import Located, Ranked, destinations_of
-from nextstop.data.trips.earth import haversine_km
 from nextstop.data.trips.trips import Trips
 from nextstop.metrics.intervals import UserMeasure
 

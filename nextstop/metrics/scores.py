@@ -16,7 +16,7 @@ from nextstop.metrics.intervals import UserMeasure
 
 Edition = int
 """The year of the challenge whose metrics are meant: 2025, or 2024 for 2023 and 2024."""
-LONGEST_NGRAM = {2025: 5, 2024: 3}
+MAX_NGRAM = {2025: 5, 2024: 3}
 
 
 class Measure(NamedTuple):
@@ -37,7 +37,7 @@ MEASURES = {
 
 
 def check_edition(edition: int) -> None:
-    if edition not in LONGEST_NGRAM:
+    if edition not in MAX_NGRAM:
         raise InputError(f"--edition is {edition}. Use 2025, or 2024 for 2023 and 2024.")
 
 
@@ -125,7 +125,7 @@ def score(
     error_km = np.sqrt(dx * dx + dy * dy) * truth.grid.cell_km
     by_row = {"accuracy": error_km == 0, "error_km": error_km, **(shares or {})}
     values = {
-        "geobleu": geobleu_by_day(offsets, *pair, LONGEST_NGRAM[edition]),
+        "geobleu": geobleu_by_day(offsets, *pair, MAX_NGRAM[edition]),
         "dtw": dtw_by_day(offsets, *pair, edition == 2024) * truth.grid.cell_km,
     }
     for name, row_values in by_row.items():

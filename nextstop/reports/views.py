@@ -14,7 +14,7 @@ from nextstop.metrics.intervals import Estimate
 
 
 @dataclass(frozen=True)
-class Table:
+class TableView:
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Any]]
@@ -66,7 +66,7 @@ class Calendar:
 
 
 @dataclass(frozen=True)
-class Person:
+class PersonView:
     uid: str
     x: Float64s
     y: Float64s
@@ -74,7 +74,7 @@ class Person:
     calendars: Sequence[Calendar]
     facts: dict[str, Any]
     reasons: dict[str, Any]
-    tables: Sequence[Table]
+    tables: Sequence[TableView]
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Breakdown:
 
 
 @dataclass(frozen=True)
-class Measure:
+class MeasureView:
     title: str
     higher_is_better: bool
 
@@ -99,7 +99,7 @@ class Measure:
 @dataclass(frozen=True)
 class ScoreSheet:
     description: str
-    measures: dict[str, Measure]
+    measures: dict[str, MeasureView]
     overall: dict[str, Estimate]
     breakdowns: Sequence[Breakdown] = ()
 
@@ -115,18 +115,18 @@ class Period:
 
 
 @dataclass(frozen=True)
-class Likeness:
+class SimilarityView:
     measure: str
     users: Sequence[str]
     periods: Sequence[Period]
 
 
 @dataclass(frozen=True)
-class Contest:
+class ComparisonView:
     """A backtest. Differences are from the first model."""
 
     description: str
-    measures: dict[str, Measure]
+    measures: dict[str, MeasureView]
     models: Sequence[str]
     estimates: dict[str, list[Estimate]]
     """By measure, for each model."""
@@ -135,7 +135,7 @@ class Contest:
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialView:
     number: int
     status: str
     score: float | None
@@ -146,16 +146,16 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchView:
     description: str
-    measure: Measure
-    trials: Sequence[Trial]
+    measure: MeasureView
+    trials: Sequence[TrialView]
     best: int | None
     """The number of the trial that the search chose."""
 
 
 @dataclass(frozen=True)
-class Path:
+class Polyline:
     x: Float64s
     y: Float64s
 
@@ -165,10 +165,10 @@ class RankedTrip:
     uid: str
     trip: str
     places: Sequence[str]
-    answers: Path
+    answers: Polyline
     probability: Float64s
-    prefix: Path | None
-    end: Path | None
+    prefix: Polyline | None
+    end: Polyline | None
     error_km: Float64s | None
     """From each answer to the true end."""
 
@@ -184,9 +184,9 @@ class Report:
     shows_individuals: bool = False
     backdrop: Backdrop | None = None
     city: CityMap | None = None
-    people: Sequence[Person] = ()
+    people: Sequence[PersonView] = ()
     trips: Sequence[RankedTrip] = ()
     scores: ScoreSheet | None = None
-    likeness: Likeness | None = None
-    contest: Contest | None = None
-    search: Search | None = None
+    likeness: SimilarityView | None = None
+    contest: ComparisonView | None = None
+    search: SearchView | None = None

@@ -6,13 +6,13 @@ import numpy as np
 
 from nextstop.arrays import Bools, Int64s
 from nextstop.data.grid import Grid
-from nextstop.data.options import ReadOptions
-from nextstop.data.points import Positions
-from nextstop.data.projection import cells_of
-from nextstop.data.storage import Location
-from nextstop.data.tables import Floats, Given, Ids, Source, Times, is_path
-from nextstop.data.tables.times import EPOCH
-from nextstop.data.time_zones import DAY_SECONDS
+from nextstop.data.io.options import ReadOptions
+from nextstop.data.io.points import Positions
+from nextstop.data.io.storage import Location
+from nextstop.data.io.tables import Floats, Ids, Source, TableInput, Times, is_path
+from nextstop.data.io.tables.times import EPOCH
+from nextstop.data.preprocessing.time_zones import DAY_SECONDS
+from nextstop.data.spatial.projection import cells_of
 from nextstop.errors import InputError
 from nextstop.pipelines.crowd import KINDS, MIN_COUNT, CrowdManifest, crowd_manifest_of
 from nextstop.pipelines.reporting.labels import period_label
@@ -20,14 +20,14 @@ from nextstop.pipelines.reporting.maps import backdrop_of, city_map
 from nextstop.reports.views import Report
 
 
-def is_crowd(table: Given, options: ReadOptions) -> bool:
+def is_crowd(table: TableInput, options: ReadOptions) -> bool:
     if is_path(table) and not Location.of(table).is_file():
         return False
     source = Source(table, options)
     return {"kind", "people"} <= set(source.names) and not source.find("uid")
 
 
-def with_crowd(report: Report, table: Given) -> Report:
+def with_crowd(report: Report, table: TableInput) -> Report:
     if not is_path(table):
         raise InputError("a crowd in memory lacks its grid. Write it with `out`, and report that.")
     file = Location.of(table)

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextstop.data.tables.columns import counted
+from nextstop.data.io.tables.columns import counted
 from nextstop.data.trajectories import Trajectories
 from nextstop.metrics.scores import Edition
 from nextstop.pipelines.reporting.labels import period_label
-from nextstop.pipelines.reporting.likeness import likeness_of
-from nextstop.pipelines.reporting.maps import Sightings, backdrop_of, city_map
+from nextstop.pipelines.reporting.maps import Observations, backdrop_of, city_map
 from nextstop.pipelines.reporting.people import people_of
 from nextstop.pipelines.reporting.sampling import Sample
 from nextstop.pipelines.reporting.scores import score_sheet
+from nextstop.pipelines.reporting.similarity import likeness_of
 from nextstop.pipelines.reporting.sources import Sources
 from nextstop.reports.views import Report
 
@@ -45,7 +45,7 @@ def with_forecast(report: Report, sources: Sources, sample: Sample, edition: Edi
     )
 
 
-def _blocks(predicted: Trajectories) -> Iterator[Sightings]:
+def _blocks(predicted: Trajectories) -> Iterator[Observations]:
     for start in range(0, predicted.n_rows, BLOCK_ROWS):
         rows = slice(start, start + BLOCK_ROWS)
         time = predicted.day[rows] * np.int64(predicted.grid.slots_per_day) + predicted.slot[rows]

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 
 from nextstop.data.grid import Grid
-from nextstop.data.options import MINUTES_PER_DAY
+from nextstop.data.io.options import MINUTES_PER_DAY
 from nextstop.metrics.scores import MEASURES
-from nextstop.reports.views import Measure
+from nextstop.reports.views import MeasureView
 
 
 def day_label(grid: Grid, day: int, year: bool = False) -> str:
@@ -28,10 +28,10 @@ def time_label(grid: Grid, time: int) -> str:
     return f"{day_label(grid, day, year=True)}, {hour:02d}:{minute:02d}"
 
 
-def measures_of(names: Iterable[str], titles: Mapping[str, str]) -> dict[str, Measure]:
+def measures_of(names: Iterable[str], titles: Mapping[str, str]) -> dict[str, MeasureView]:
     """The measures that only destinations have are all shares of hits."""
     return {
-        name: Measure(
+        name: MeasureView(
             titles.get(name, name), name not in MEASURES or MEASURES[name].higher_is_better
         )
         for name in names

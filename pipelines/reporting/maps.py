@@ -9,32 +9,32 @@ from numpy.typing import ArrayLike, NDArray
 
 from nextstop.arrays import Float64s, Int64s
 from nextstop.data.grid import Grid
-from nextstop.data.projection import cell_centers
-from nextstop.data.trips.earth import KM_PER_DEGREE
+from nextstop.data.spatial.distances import KM_PER_DEGREE
+from nextstop.data.spatial.projection import cell_centers
 from nextstop.pipelines.reporting.labels import time_label
-from nextstop.reports.views import Backdrop, CityMap, Path, Tiles
+from nextstop.reports.views import Backdrop, CityMap, Polyline, Tiles
 
-MOST_FRAMES = 768
+MAX_FRAMES = 768
 """Sixteen days of half hours."""
-MOST_TILES = 12_000
-MOST_COUNTS = 4_000_000
+MAX_TILES = 12_000
+MAX_COUNTS = 4_000_000
 """Frames times tiles."""
 TAIL_SHARE = 0.15
 """Of all visits, the most that a backdrop leaves out rather than merge cells."""
 CUT_LONGITUDE = -169
 """Maps are cut in the Bering Strait, since the date line runs through inhabited land."""
 
-Sightings = tuple[Int64s, NDArray[Any], NDArray[Any], Float64s | None]
+Observations = tuple[Int64s, NDArray[Any], NDArray[Any], Float64s | None]
 """The time in slots, x, y, and the people that each row stands for, if not one."""
 
 
-def path_of_degrees(lat: Float64s, lng: Float64s) -> Path:
-    return Path(np.where(lng < CUT_LONGITUDE, lng + 360, lng).round(6), lat.round(6))
+def path_of_degrees(lat: Float64s, lng: Float64s) -> Polyline:
+    return Polyline(np.where(lng < CUT_LONGITUDE, lng + 360, lng).round(6), lat.round(6))
 
 
-def path_of_cells(grid: Grid, x: ArrayLike, y: ArrayLike) -> Path:
+def path_of_cells(grid: Grid, x: ArrayLike, y: ArrayLike) -> Polyline:
     if grid.crs is None:
-        return Path(np.asarray(x, np.float64), np.asarray(y, np.float64))
+        return Polyline(np.asarray(x, np.float64), np.asarray(y, np.float64))
     return path_of_degrees(*cell_centers(grid, x, y))
 
 
@@ -43,8 +43,8 @@ def backdrop_of(grid: Grid, visits: NDArray[Any], subject: str) -> Backdrop:
     # The long thin tail, such as one train ride, would otherwise make every tile coarse.
     ascending = np.sort(visits[visits > 0])
     tail = np.searchsorted(ascending.cumsum(), TAIL_SHARE * ascending.sum())
-    visits = visits * (visits >= ascending[max(min(tail, len(ascending) - MOST_TILES), 0)])
-    tiles, tile_of = _tiles(grid, visits, MOST_TILES)
+    visits = visits * (visits >= ascending[max(min(tail, len(ascending) - MAX_TILES), 0)])
+    tiles, tile_of = _tiles(grid, visits, MAX_TILES)
     weight = np.bincount(tile_of[visits > 0], visits[visits > 0]).astype(np.float64)
     return Backdrop(
         grid.crs is not None, tiles, weight, f"Grey shows where {subject}, darker for more."
@@ -55,7 +55,7 @@ def city_map(
     grid: Grid,
     visits: NDArray[Any],
     times: range,
-    blocks: Iterable[Sightings],
+    blocks: Iterable[Observations],
     caption: str,
     unplaced: dict[str, Float64s] | None = None,
 ) -> CityMap:
@@ -65,10 +65,10 @@ def city_map(
     """
     day = grid.slots_per_day
     steps = (n for n in count(1) if day % n == 0 or n % day == 0)
-    step = next(n for n in steps if len(times) <= n * MOST_FRAMES)
+    step = next(n for n in steps if len(times) <= n * MAX_FRAMES)
     starts = np.arange(0, len(times), step)
     slots = np.diff(starts, append=len(times))
-    tiles, tile_of = _tiles(grid, visits, min(MOST_TILES, MOST_COUNTS // len(starts)))
+    tiles, tile_of = _tiles(grid, visits, min(MAX_TILES, MAX_COUNTS // len(starts)))
     people = np.zeros((len(starts), len(tiles.x)))
     for time, x, y, weights in blocks:
         position = (time - times.start) // step * len(tiles.x) + tile_of[x, y]

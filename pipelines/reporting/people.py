@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from nextstop.arrays import Float64s, Int64s
-from nextstop.data.tables.columns import counted
+from nextstop.data.io.tables.columns import counted
 from nextstop.data.trajectories import Trajectories
 from nextstop.data.trips.places import find_ids
 from nextstop.metrics.regularity import TOP_CELLS, regularity
@@ -16,14 +16,14 @@ from nextstop.pipelines.evaluate import Evaluation
 from nextstop.pipelines.reporting.labels import day_label
 from nextstop.pipelines.reporting.maps import path_of_cells
 from nextstop.pipelines.reporting.sources import Sources
-from nextstop.reports.views import Calendar, Person, Table
+from nextstop.reports.views import Calendar, PersonView, TableView
 
 SHOWN_DAYS = 21
 """Of a history, the last days that have records. Of a forecast and its truth, the first days."""
 SHOWN_ROWS = 150
 
 
-def people_of(sources: Sources, users: Int64s) -> list[Person]:
+def people_of(sources: Sources, users: Int64s) -> list[PersonView]:
     periods, ids = sources.periods_of(users), sources.predicted.ids.take(users).cast(pa.string())
     scores = _scores(sources.evaluation, ids)
     people = []
@@ -35,7 +35,7 @@ def people_of(sources: Sources, users: Int64s) -> list[Person]:
         tables = [_table(title, table) for title, table in reasons.tables.items()]
         (x, y), calendars = _calendars(own, np.array(sources.days[:SHOWN_DAYS]))
         facts |= scores[number]
-        people.append(Person(uid, x, y, calendars, facts, reasons.facts, tables))
+        people.append(PersonView(uid, x, y, calendars, facts, reasons.facts, tables))
     return people
 
 
@@ -84,7 +84,7 @@ def _scores(evaluation: Evaluation | None, ids: pa.Array) -> list[dict[str, floa
     ]
 
 
-def _table(title: str, table: pa.Table) -> Table:
+def _table(title: str, table: pa.Table) -> TableView:
     first = table[:SHOWN_ROWS]
     # Ids may be too large for JavaScript's numbers, and degrees need all their decimals.
     columns = [
@@ -92,4 +92,4 @@ def _table(title: str, table: pa.Table) -> Table:
         for name, column in zip(first.column_names, first.columns, strict=True)
     ]
     rows = list(zip(*(column.to_pylist() for column in columns), strict=True))
-    return Table(title, table.column_names, rows, table.num_rows)
+    return TableView(title, table.column_names, rows, table.num_rows)

@@ -6,23 +6,23 @@ import numpy as np
 import pyarrow as pa
 
 from nextstop.arrays import Float64s, Int64s
-from nextstop.data.projection import cells_of, grid_around, on_grid
+from nextstop.data.io.tables import TableInput
+from nextstop.data.io.tables.columns import counted
 from nextstop.data.seeding import user_seeds
-from nextstop.data.tables import Given
-from nextstop.data.tables.columns import counted
+from nextstop.data.spatial.distances import haversine_km
+from nextstop.data.spatial.projection import cells_of, grid_around, on_grid
 from nextstop.data.trips.answer_tables import TripKeys, Truth, read_ranked, read_truth
 from nextstop.data.trips.answers import Ranked
-from nextstop.data.trips.earth import haversine_km
 from nextstop.data.trips.options import TripOptions
 from nextstop.data.trips.places import find_ids
 from nextstop.data.trips.reading import read_prefixes, read_trips
 from nextstop.data.trips.trips import Trips
 from nextstop.errors import InputError
+from nextstop.pipelines.evaluation.destinations import evaluate_destinations
 from nextstop.pipelines.reporting.labels import measures_of
 from nextstop.pipelines.reporting.maps import backdrop_of, path_of_degrees
 from nextstop.pipelines.reporting.sampling import Sample
-from nextstop.pipelines.trip_scoring import evaluate_destinations
-from nextstop.reports.views import Backdrop, Path, RankedTrip, Report, ScoreSheet
+from nextstop.reports.views import Backdrop, Polyline, RankedTrip, Report, ScoreSheet
 
 SHOWN_RANKS = 10
 SHOWN_POINTS = 300
@@ -32,10 +32,10 @@ BACKDROP_METERS = 125
 
 def with_ranked(
     report: Report,
-    predictions: Given,
-    truth: Given | None,
-    history: Given | None,
-    prefixes: Given | None,
+    predictions: TableInput,
+    truth: TableInput | None,
+    history: TableInput | None,
+    prefixes: TableInput | None,
     sample: Sample,
     options: TripOptions,
 ) -> Report:
@@ -87,9 +87,9 @@ def _one_trip_each(keys: TripKeys, users: Int64s, seed: int) -> Int64s:
     return np.array([trips[n % len(trips)] for trips, n in zip(own, draws, strict=True)], np.int64)
 
 
-def _prefixes(shown: TripKeys, begun: Trips | None) -> list[Path | None]:
+def _prefixes(shown: TripKeys, begun: Trips | None) -> list[Polyline | None]:
     """Each trip's points so far, thinned evenly if there are many."""
-    paths: list[Path | None] = [None] * len(shown.user)
+    paths: list[Polyline | None] = [None] * len(shown.user)
     if begun:
         names = TripKeys(begun.ids, begun.user, begun.trip_ids).as_text()
         for number, trip in enumerate(find_ids(shown.as_text(), names)):
@@ -101,7 +101,7 @@ def _prefixes(shown: TripKeys, begun: Trips | None) -> list[Path | None]:
     return paths
 
 
-def _ends(shown: TripKeys, actual: Truth | None) -> list[Path | None]:
+def _ends(shown: TripKeys, actual: Truth | None) -> list[Polyline | None]:
     if actual is None:
         return [None] * len(shown.user)
     lat, lng = actual.ends.lat, actual.ends.lng
@@ -112,7 +112,7 @@ def _ends(shown: TripKeys, actual: Truth | None) -> list[Path | None]:
 
 
 def _trip(
-    keys: TripKeys, ranked: Ranked, trip: int, prefix: Path | None, end: Path | None
+    keys: TripKeys, ranked: Ranked, trip: int, prefix: Polyline | None, end: Polyline | None
 ) -> RankedTrip:
     own, best = ranked.take(np.array([trip])), slice(SHOWN_RANKS)
     answers = path_of_degrees(own.lat[best], own.lng[best])

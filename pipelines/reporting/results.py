@@ -11,7 +11,7 @@ from nextstop.metrics import destinations, scores
 from nextstop.metrics.intervals import Estimate
 from nextstop.pipelines.reporting.labels import measures_of
 from nextstop.pipelines.tuning import records
-from nextstop.reports.views import Contest, Measure, Search, Trial
+from nextstop.reports.views import ComparisonView, MeasureView, SearchView, TrialView
 
 
 class _Bounded(BaseModel):
@@ -33,7 +33,7 @@ class _Backtest(BaseModel):
     differences: dict[str, dict[str, _Bounded]]
 
 
-def contest_of(found: Mapping[str, Any], label: str) -> Contest:
+def comparison_view(found: Mapping[str, Any], label: str) -> ComparisonView:
     try:
         backtest = _Backtest.model_validate(found)
         models = list(backtest.models)
@@ -47,16 +47,20 @@ def contest_of(found: Mapping[str, Any], label: str) -> Contest:
             f"{label} is neither GeoJSON nor all that `nextstop backtest --json` prints."
         ) from None
     titles = scores.titles(backtest.edition) if backtest.edition else destinations.TITLES
-    return Contest(backtest.description, measures_of(names, titles), models, estimates, differences)
+    return ComparisonView(
+        backtest.description, measures_of(names, titles), models, estimates, differences
+    )
 
 
-def search_of(search: records.Search) -> Search:
+def search_of(search: records.Search) -> SearchView:
     trials = [
-        Trial(t.number, t.status, t.scores.get(search.metric), t.seconds, dict(t.settings), t.cause)
+        TrialView(
+            t.number, t.status, t.scores.get(search.metric), t.seconds, dict(t.settings), t.cause
+        )
         for t in search.trials
     ]
     description = f"A search for {search.model}. {search.description} Trial 1 has the defaults."
     if search.best:
         description += f" The best, in orange, is trial {search.best.number}."
-    measure = Measure(search.titles[search.metric], search.higher_is_better)
-    return Search(description, measure, trials, search.best.number if search.best else None)
+    measure = MeasureView(search.titles[search.metric], search.higher_is_better)
+    return SearchView(description, measure, trials, search.best.number if search.best else None)

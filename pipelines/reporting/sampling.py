@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from nextstop.arrays import Int64s
+from nextstop.data.io.tables.columns import listed, shown
 from nextstop.data.seeding import sample_users
-from nextstop.data.tables.columns import listed, shown
 from nextstop.data.trips.places import find_ids
 from nextstop.errors import InputError
 
 DEFAULT_SIZE = 12
-MOST_USERS = 100
+MAX_USERS = 100
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class Sample:
     seed: int
 
     def __post_init__(self) -> None:
-        if (self.size or 0) < 0 or len(self.named) + (self.size or 0) > MOST_USERS:
-            raise InputError(f"--sample and --user together may show 0 to {MOST_USERS} users.")
+        if (self.size or 0) < 0 or len(self.named) + (self.size or 0) > MAX_USERS:
+            raise InputError(f"--sample and --user together may show 0 to {MAX_USERS} users.")
 
     def users(self, ids: pa.Array, scored: pa.Array | None = None) -> Int64s:
         """Positions in `ids`: the named, then a draw from the others, or from the `scored`."""

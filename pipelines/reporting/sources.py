@@ -10,21 +10,21 @@ import pyarrow as pa
 
 from nextstop.arrays import Int64s
 from nextstop.data.grid import Grid
-from nextstop.data.options import ReadOptions
-from nextstop.data.own_output import read_own_output
-from nextstop.data.reading import read_pair, read_records
-from nextstop.data.storage import Location
-from nextstop.data.tables import Given, is_path
+from nextstop.data.io.options import ReadOptions
+from nextstop.data.io.own_output import read_own_output
+from nextstop.data.io.reading import read_pair, read_records
+from nextstop.data.io.storage import Location
+from nextstop.data.io.tables import TableInput, is_path
 from nextstop.data.trajectories import Records, Trajectories
 from nextstop.data.trips.places import find_ids
 from nextstop.errors import InputError
 from nextstop.metrics.scores import Edition
 from nextstop.models.base import Explanation
 from nextstop.models.forecaster import City, Forecaster, Request
+from nextstop.pipelines.artifacts.manifest import Manifest, manifest_of
 from nextstop.pipelines.evaluate import Evaluation, evaluate_records
 from nextstop.pipelines.explain import explain_user
-from nextstop.pipelines.manifest import Manifest, manifest_of
-from nextstop.pipelines.questions import naming
+from nextstop.pipelines.tasks.questions import naming
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +61,9 @@ class Sources:
 
 
 def read_sources(
-    predictions: Given,
-    truth: Given | None,
-    data: Given | None,
+    predictions: TableInput,
+    truth: TableInput | None,
+    data: TableInput | None,
     edition: Edition,
     options: ReadOptions,
 ) -> Sources:
@@ -98,13 +98,13 @@ def read_sources(
     return Sources(predicted, known, evaluation, manifest, explain, notes)
 
 
-def _read_ours(predictions: Given, grid: Grid) -> Trajectories:
+def _read_ours(predictions: TableInput, grid: Grid) -> Trajectories:
     if grid.crs and is_path(predictions):
         return read_own_output(Location.of(predictions), grid)
     return read_records(predictions, grid=grid).observed()
 
 
-def _unmasked(predicted: Records, given: Given) -> Trajectories:
+def _unmasked(predicted: Records, given: TableInput) -> Trajectories:
     with naming(given):
         if predicted.masked.any():
             raise InputError("it has masked rows, so it is no forecast. Run `predict` on it first.")
@@ -118,7 +118,7 @@ def _explain(
     return explain_user(model, city, user, request)
 
 
-def _manifest(predictions: Given, notes: list[str]) -> Manifest | None:
+def _manifest(predictions: TableInput, notes: list[str]) -> Manifest | None:
     if not (is_path(predictions) and manifest_of(output := Location.of(predictions)).is_file()):
         notes.append("There are no explanations, since the predictions have no manifest.")
         return None

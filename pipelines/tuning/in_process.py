@@ -49,9 +49,9 @@ class _Judge:
             raise _Pruned
 
 
-def _train(judge: Any, gpu: bool, network: Any, course: Any) -> None:
-    from nextstop.models.training import run_course
+def _train(judge: Any, gpu: bool, network: Any, plan: Any) -> None:
+    from nextstop.models.training import run_plan
 
     if gpu:
         network.use_gpu()
-    network.adopt(run_course(course, network.device, observer=judge))
+    network.adopt(run_plan(plan, network.device, observer=judge))

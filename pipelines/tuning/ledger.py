@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from nextstop.data.storage import Location
+from nextstop.data.io.storage import Location
 from nextstop.errors import InputError
 from nextstop.models import registry
 from nextstop.pipelines.tuning.records import DEFAULTS, Search, Trial

@@ -16,7 +16,7 @@ from ray.tune.search import Searcher
 from ray.util.placement_group import PlacementGroup
 
 from nextstop.errors import NextstopError
-from nextstop.pipelines.cluster import environment
+from nextstop.pipelines.runtime.cluster import environment
 from nextstop.pipelines.tuning.ledger import Ledger
 from nextstop.pipelines.tuning.ray_trial import TrialActor
 from nextstop.pipelines.tuning.trial import Outcome, cause_of

@@ -69,9 +69,9 @@ class TrialActor(tune.Trainable):
         outcome = run_trial(order, self._validation, self._train)
         self._news.put({"outcome": vars(outcome), "done": True})
 
-    def _train(self, network: Any, course: Any) -> None:
+    def _train(self, network: Any, plan: Any) -> None:
         from nextstop.actors.tuning import AskEachEpoch
-        from nextstop.pipelines.ray_train import train_on_ray
+        from nextstop.pipelines.training.ray_train import train_on_ray
 
         assert isinstance(self._news, Queue)
         assert isinstance(self._verdicts, Queue)
@@ -81,5 +81,5 @@ class TrialActor(tune.Trainable):
         beside = {} if self._gpu else {f"node:{address}": 0.001}
         ask = AskEachEpoch(self._news, self._verdicts)
         network.adopt(
-            train_on_ray(course, 1, gpu=self._gpu, resources=beside, callbacks=[ask], watched=False)
+            train_on_ray(plan, 1, gpu=self._gpu, resources=beside, callbacks=[ask], watched=False)
         )

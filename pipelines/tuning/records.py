@@ -6,11 +6,11 @@ import pyarrow as pa
 import yaml
 from pydantic import BaseModel
 
-from nextstop.data.documents import Document
-from nextstop.data.storage import Location, PathLike
-from nextstop.data.writing import write_tables
+from nextstop.data.io.documents import Document
+from nextstop.data.io.storage import Location, PathLike
+from nextstop.data.io.writing import write_tables
 from nextstop.errors import InputError
-from nextstop.pipelines.guard import Target
+from nextstop.pipelines.artifacts.guard import Target
 from nextstop.pipelines.tuning.space import Space, Value
 
 SEARCH_FILE = "search.json"

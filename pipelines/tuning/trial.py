@@ -11,7 +11,7 @@ from nextstop.models import registry
 from nextstop.pipelines.tuning.space import Value
 from nextstop.pipelines.tuning.validation import Validation
 
-LONGEST_CAUSE = 300
+MAX_CAUSE = 300
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def run_trial(order: Order, validation: Validation, train: Callable[[Any, Any], 
     try:
         model: Any = registry.create(order.model, order.settings, order.seed)
         if model.runs_on_gpu:
-            train(model, model.course(validation.training))
+            train(model, model.plan(validation.training))
         else:
             model.fit(validation.training)
         scores = validation.score(model)
@@ -55,4 +55,4 @@ def cause_of(error: BaseException) -> str:
     """One line. Ray quotes a worker's traceback in its message, and the cause ends that."""
     text = str(error) if isinstance(error, NextstopError) else f"{type(error).__name__}: {error}"
     lines = text.strip().splitlines()
-    return lines[-1 if "Traceback" in text else 0].strip()[:LONGEST_CAUSE]
+    return lines[-1 if "Traceback" in text else 0].strip()[:MAX_CAUSE]

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from nextstop.data.options import ReadOptions
-from nextstop.data.tables import Given
+from nextstop.data.io.options import ReadOptions
+from nextstop.data.io.tables import TableInput
 from nextstop.data.tasks import Protocol, hold_out
-from nextstop.data.trips.holding_out import Exam, hold_out_trips
+from nextstop.data.trips.holding_out import HeldOutTrips, hold_out_trips
 from nextstop.data.trips.trips import Trips
 from nextstop.errors import InputError
 from nextstop.metrics import destinations, scores
 from nextstop.models.forecaster import Objective, Request
-from nextstop.pipelines import questions
 from nextstop.pipelines.backtest import PROTOCOLS, Split, read_splits, score_model
-from nextstop.pipelines.shards import Workers
-from nextstop.pipelines.trip_scoring import sit_exam
+from nextstop.pipelines.evaluation.destinations import sit_exam
+from nextstop.pipelines.runtime.workers import Workers
+from nextstop.pipelines.tasks import questions
 from nextstop.pipelines.tuning.space import Value
 
 OBJECTIVES: dict[str, Objective] = {
@@ -60,7 +60,7 @@ class HiddenDays(Validation):
     @classmethod
     def read(
         cls,
-        data: Sequence[Given],
+        data: Sequence[TableInput],
         reading: ReadOptions,
         *,
         metric: str | None,
@@ -114,7 +114,7 @@ class HiddenDays(Validation):
 
 @dataclass(frozen=True, eq=False)
 class HiddenTrips(Validation):
-    exam: Exam
+    exam: HeldOutTrips
 
     @classmethod
     def cut(

@@ -6,9 +6,9 @@ from cities import records_of, rows_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextstop.data.calendar import infer_days_off
 from nextstop.data.grid import Grid
-from nextstop.data.synth import HOLIDAYS, synthesize
+from nextstop.data.preprocessing.calendar import infer_days_off
+from nextstop.data.synthetic.city import HOLIDAYS, synthesize
 from nextstop.data.tasks import forecast_task, hold_out, masked_task
 from nextstop.errors import InputError
 

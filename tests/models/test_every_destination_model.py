@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pytest
 from journeys import answers, town
 
-from nextstop.data.trips.metro import synthesize_transit
+from nextstop.data.synthetic.metro import synthesize_transit
 from nextstop.data.trips.options import TripOptions
 from nextstop.data.trips.prefixes import cut_prefixes, split_in_time
 from nextstop.data.trips.reading import read_prefixes, read_trips

@@ -5,7 +5,7 @@ import pytest
 from journeys import MONDAY, answers, at, table, town
 from sklearn import ensemble
 
-from nextstop.data.trips.earth import to_space
+from nextstop.data.spatial.distances import to_space
 from nextstop.data.trips.options import TripOptions
 from nextstop.data.trips.prefixes import cut_prefixes
 from nextstop.data.trips.reading import read_prefixes, read_trips

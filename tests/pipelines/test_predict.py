@@ -10,8 +10,8 @@ from pyarrow import csv, parquet
 
 import nextstop
 from nextstop.actors.forecasting import PredictJob
-from nextstop.data.storage import Location
-from nextstop.pipelines.resuming import scratch_for
+from nextstop.data.io.storage import Location
+from nextstop.pipelines.artifacts.resuming import scratch_for
 
 HISTORY = [(1, 0, 0, 5, 5), (1, 0, 1, 5, 5), (1, 0, 2, 6, 6)]
 MASKED = [(1, 1, 0, 999, 999)]

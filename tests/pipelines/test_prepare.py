@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 from commands import nextstop
 
-from nextstop.data import prepared
-from nextstop.data.documents import Document
-from nextstop.data.options import ReadOptions
-from nextstop.data.reading import read_pair, read_records
-from nextstop.data.synth import synthesize
-from nextstop.data.terms import forecast_table
-from nextstop.data.writing import write_tables
+from nextstop.data.io import prepared
+from nextstop.data.io.documents import Document
+from nextstop.data.io.options import ReadOptions
+from nextstop.data.io.output_columns import forecast_table
+from nextstop.data.io.reading import read_pair, read_records
+from nextstop.data.io.writing import write_tables
+from nextstop.data.synthetic.city import synthesize
 from nextstop.errors import InputError
 from nextstop.pipelines.prepare import prepare
 

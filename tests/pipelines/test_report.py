@@ -64,8 +64,8 @@ def test_the_map_counts_the_predicted_users_in_each_cell_and_slot(page, forecast
 
 def test_a_map_too_large_for_a_page_is_merged_and_loses_nobody(city_files, tmp_path, monkeypatch):
     table = nextstop.predict(city_files / "data.csv.gz", model="slot-mode", days=2)
-    monkeypatch.setattr(maps, "MOST_FRAMES", 20)
-    monkeypatch.setattr(maps, "MOST_COUNTS", 16 * 30)
+    monkeypatch.setattr(maps, "MAX_FRAMES", 20)
+    monkeypatch.setattr(maps, "MAX_COUNTS", 16 * 30)
     city = reported(tmp_path, table)["city"]
     assert len(city["times"]) == 16
     assert "mean of 3 hours" in city["caption"]

@@ -10,11 +10,11 @@ import lines
 import numpy as np
 import pytest
 import torch
-from lines import line_course, same_weights
+from lines import line_plan, same_weights
 
 import nextstop
 from nextstop.cli.app import main
-from nextstop.data.storage import Location
+from nextstop.data.io.storage import Location
 from nextstop.errors import InputError, NextstopError
 from nextstop.models import registry
 from nextstop.models.training import Observer
@@ -31,7 +31,7 @@ def data(city_files):
 def train_on_ray(ray_cluster):
     from ray import cloudpickle
 
-    from nextstop.pipelines.ray_train import train_on_ray
+    from nextstop.pipelines.training.ray_train import train_on_ray
 
     cloudpickle.register_pickle_by_value(lines)  # Workers cannot import the tests.
     yield train_on_ray
@@ -123,14 +123,14 @@ def test_ranks_stay_identical_and_a_killed_worker_costs_nothing(train_on_ray, tm
         def finished_epoch(self, measures):
             self.epochs.append(measures["epoch"])
 
-    unbroken = train_on_ray(line_course(spies={"folder": str(tmp_path)}), 2, observer=Listener())
+    unbroken = train_on_ray(line_plan(spies={"folder": str(tmp_path)}), 2, observer=Listener())
     first, second = (dict(np.load(tmp_path / f"rank-{rank}.npz")) for rank in range(2))
     assert not set(first.pop("seen")) & set(second.pop("seen"))
     np.testing.assert_equal(first, second)
     assert Listener.epochs == [1, 2, 3, 4, 5]
 
-    course = line_course(spies={"kill_at": 25, "folder": str(tmp_path)})
-    resumed = train_on_ray(course, 2, folder=Location.of(tmp_path / "model"))
+    plan = line_plan(spies={"kill_at": 25, "folder": str(tmp_path)})
+    resumed = train_on_ray(plan, 2, folder=Location.of(tmp_path / "model"))
     assert (tmp_path / "killed").exists()
     assert np.load(tmp_path / "rank-0.npz")["steps"] == 30
     assert same_weights(resumed, unbroken)
@@ -138,5 +138,5 @@ def test_ranks_stay_identical_and_a_killed_worker_costs_nothing(train_on_ray, tm
 
 def test_a_nan_on_workers_ends_the_run_with_its_message(train_on_ray, tmp_path):
     with pytest.raises(NextstopError, match=r"^line: the line loss became nan in epoch 2"):
-        train_on_ray(line_course(spies={"nan_at": 15}), 1, folder=Location.of(tmp_path))
+        train_on_ray(line_plan(spies={"nan_at": 15}), 1, folder=Location.of(tmp_path))
     assert (tmp_path / "checkpoints/line-epoch-1.safetensors").exists()

@@ -5,7 +5,7 @@ from cities import write_csv
 from commands import nextstop as run
 
 import nextstop
-from nextstop.data import submissions
+from nextstop.data.io import submissions
 
 MASKED = [(2, 61, 0), (2, 61, 5), (2, 63, 1), (3, 62, 47)]
 GOOD = [f"{uid},{day},{slot},7,200" for uid, day, slot in MASKED]

@@ -10,8 +10,8 @@ import pytest
 from pages import frames, payload
 
 import nextstop
-from nextstop.data.reading import read_records
-from nextstop.data.terms import forecast_table
+from nextstop.data.io.output_columns import forecast_table
+from nextstop.data.io.reading import read_records
 
 V1 = Path(__file__).parent / "v1"
 CITY, GPS = V1 / "city/data.csv.gz", V1 / "gps.csv.gz"

@@ -7,19 +7,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextstop.arrays import Float64s, Int32s, offsets_of
-from nextstop.data.challenge import is_challenge
-from nextstop.data.points import Positions
-from nextstop.data.tables import Floats, Given, Ids, Labels, Source, Wholes
-from nextstop.data.tables.columns import shown
+from nextstop.data.io.challenge import is_challenge
+from nextstop.data.io.points import Positions
+from nextstop.data.io.tables import Floats, Ids, Integers, Labels, Source, TableInput
+from nextstop.data.io.tables.columns import shown
+from nextstop.data.spatial.distances import cell_names, cells_of
 from nextstop.data.trips.answers import Located, Ranked, destinations_of
-from nextstop.data.trips.earth import cell_names, cells_of
 from nextstop.data.trips.options import TRIP_ROLES, TripOptions
 from nextstop.data.trips.place_tables import read_stations
 from nextstop.data.trips.places import find_ids
 from nextstop.data.trips.reading import read_trips
 from nextstop.data.trips.rows import has_positions, holds_rides, read_named
 
-MOST_RANKS = 1000
+MAX_RANKS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class Truth:
     """Whether it is a table of whole trips, which may hold earlier ones too."""
 
 
-def read_ranked(given: Given, options: TripOptions) -> tuple[TripKeys, Ranked]:
+def read_ranked(given: TableInput, options: TripOptions) -> tuple[TripKeys, Ranked]:
     """A table `uid,trip,rank,lat,lng` in any order. Without a `place`, places are cells."""
     source = Source(given, options.for_side_tables(), TRIP_ROLES)
     uid, trip, rank = source.require("uid", "trip", "rank")
@@ -60,7 +60,7 @@ def read_ranked(given: Given, options: TripOptions) -> tuple[TripKeys, Ranked]:
         {
             "uid": Ids(uid),
             "trip": Ids(trip),
-            "rank": Wholes(rank, 1, MOST_RANKS, mend="Ranks count from 1."),
+            "rank": Integers(rank, 1, MAX_RANKS, mend="Ranks count from 1."),
             "position": Positions.of(source),
             "place": Ids(place) if place else None,
             "probability": Floats(probability, small=True) if probability else None,
@@ -82,7 +82,7 @@ def read_ranked(given: Given, options: TripOptions) -> tuple[TripKeys, Ranked]:
     return keys, ranked
 
 
-def read_truth(given: Given, options: TripOptions) -> Truth:
+def read_truth(given: TableInput, options: TripOptions) -> Truth:
     """A table `uid,trip` with `lat,lng` or `place`; or whole trips in any form that we read."""
     source = Source(given, options.reading, TRIP_ROLES)
     if (

@@ -4,8 +4,8 @@ import numpy as np
 
 from nextstop.arrays import Bools, Float64s, Int64s, read_only
 from nextstop.compiled import kernel
-from nextstop.data.trips.earth import to_space
-from nextstop.data.trips.trips import Layout, Points
+from nextstop.data.spatial.distances import to_space
+from nextstop.data.trips.trips import TripLayout, TripPoints
 
 GPS_GAP_MINUTES = 20.0
 NAMED_GAP_MINUTES = 120.0
@@ -13,7 +13,7 @@ NAMED_GAP_MINUTES = 120.0
 
 
 def cut_at_gaps_and_stays(
-    points: Points, new_user: Bools, layout: Layout, whole: bool
+    points: TripPoints, new_user: Bools, layout: TripLayout, whole: bool
 ) -> tuple[Int64s, Int64s]:
     """Each trip's first and last row. Points are in order of user and time.
 

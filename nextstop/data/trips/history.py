@@ -10,7 +10,7 @@ from nextstop.data.trips.trips import Trips
 
 
 @dataclass(frozen=True, eq=False)
-class Earlier:
+class EarlierTrips:
     """For each prefix, the trips of a history that ended before it began. Shapes (n_prefixes,)."""
 
     user: Int32s
@@ -21,9 +21,9 @@ class Earlier:
     everyone: Int64s
     """Everyone's are `Timeline.order[:everyone]`: those whose `Timeline.rank` is lower."""
 
-    def __getitem__(self, prefixes: Int64s) -> Earlier:
+    def __getitem__(self, prefixes: Int64s) -> EarlierTrips:
         own = self.user[prefixes], self.first[prefixes], self.stop[prefixes]
-        return Earlier(*own, self.everyone[prefixes])
+        return EarlierTrips(*own, self.everyone[prefixes])
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +51,12 @@ class Timeline:
         stops = prefixes.places.ids.take(prefixes.points.place[prefixes.last])
         return find_ids(stops, self.history.places.ids)
 
-    def before(self, prefixes: Trips) -> Earlier:
+    def before(self, prefixes: Trips) -> EarlierTrips:
         """Strictly before, so that a prefix cut from the history never sees its own trip."""
         everyone = np.searchsorted(self._ended, prefixes.began, side="left")
         user = find_ids(prefixes.ids, self.history.ids)[prefixes.user]
         lowest = user * np.int64(len(self.order) + 1)
         first, stop = (np.searchsorted(self._keys, key) for key in (lowest, lowest + everyone))
-        return Earlier(np.where(stop > first, user, -1).astype(np.int32), first, stop, everyone)
+        return EarlierTrips(
+            np.where(stop > first, user, -1).astype(np.int32), first, stop, everyone
+        )

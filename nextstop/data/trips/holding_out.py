@@ -10,18 +10,18 @@ from nextstop.data.trips.prefixes import cut_prefixes, observed_points, split_in
 from nextstop.data.trips.trips import Trips
 from nextstop.errors import InputError
 
-MOST_USERS = 3000
+MAX_USERS = 3000
 
 
 @dataclass(frozen=True, eq=False)
-class Exam:
+class HeldOutTrips:
     training: Trips
     history: Trips
     """It may hold the very trips asked about: a prefix sees only those that ended before it."""
     prefixes: Trips
     truth: Located
 
-    def with_missing(self, rate: float, seed: int) -> Exam:
+    def with_missing(self, rate: float, seed: int) -> HeldOutTrips:
         """Each point lost at this rate, but for origins and the ends of whole trips."""
         if not 0 <= rate < 1:
             raise InputError(f"--missing-rate is {rate:g}. Give a share from 0 up to 1, like 0.25.")
@@ -41,7 +41,7 @@ def hold_out_trips(
     users: int | None = None,
     seed: int = 0,
     validating: bool = False,
-) -> Exam:
+) -> HeldOutTrips:
     """The test trips of `split_in_time`, or when `validating` its validation trips.
 
     A prefix has `prefix_share` of its trip's points, or a random number. No test trip is anywhere
@@ -59,12 +59,12 @@ def hold_out_trips(
             "too few trips to hold any out: a user needs several after their first day."
         )
     asked = sample_users(
-        trips.ids, np.unique(trips.user[held]).astype(np.int64), users or MOST_USERS, seed
+        trips.ids, np.unique(trips.user[held]).astype(np.int64), users or MAX_USERS, seed
     )
     whole = trips.take(held[np.isin(trips.user[held], asked)])
     prefixes, history = (
         cut_prefixes(whole, seed, prefix_share),
         trips.take(seen) if validating else trips,
     )
-    exam = Exam(trips.take(training), history, prefixes, destinations_of(whole))
+    exam = HeldOutTrips(trips.take(training), history, prefixes, destinations_of(whole))
     return exam.with_missing(missing_rate, seed)

@@ -7,17 +7,17 @@ import numpy as np
 import pyarrow as pa
 
 from nextstop.arrays import Int32s
-from nextstop.data.tables.columns import listed
-from nextstop.data.trips.places import Columns, Places, find_ids
-from nextstop.data.trips.rows import Rows
+from nextstop.data.io.tables.columns import listed
+from nextstop.data.trips.places import Features, Places, find_ids
+from nextstop.data.trips.rows import TripRows
 from nextstop.errors import InputError
 
 log = logging.getLogger("nextstop")
 
 
 def locate(
-    rows: Rows, stations: Places | None, strict: bool
-) -> tuple[Rows, tuple[Places, Int32s] | None]:
+    rows: TripRows, stations: Places | None, strict: bool
+) -> tuple[TripRows, tuple[Places, Int32s] | None]:
     """The rows with coordinates; and if they name places, those and each row's number among them.
 
     A place that `stations` lacks is where its earliest row is. If no row says, that is an error
@@ -28,7 +28,7 @@ def locate(
     points, names, codes = rows.points, rows.place.values.cast(pa.string()), rows.place.codes
     if not len(names):
         raise InputError(f"{points.label}: no row names a place. To use cells: --columns place=.")
-    known = stations or Places(names[:0], np.empty(0), np.empty(0), Columns.none(0), False)
+    known = stations or Places(names[:0], np.empty(0), np.empty(0), Features.none(0), False)
     number = find_ids(names, known.ids).copy()
     new = np.flatnonzero(number < 0)
     number[new] = len(known) + np.arange(len(new))
@@ -52,4 +52,4 @@ def locate(
     unplaced = np.isnan(points.lat) & (place >= 0)
     filled = np.where(unplaced, lat[place], points.lat), np.where(unplaced, lng[place], points.lng)
     located = replace(rows, points=replace(points, lat=filled[0], lng=filled[1]))
-    return located, (Places(ids, lat, lng, Columns.none(len(ids)), are_cells=False), place)
+    return located, (Places(ids, lat, lng, Features.none(len(ids)), are_cells=False), place)

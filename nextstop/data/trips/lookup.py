@@ -13,7 +13,7 @@ from nextstop.arrays import (
     offsets_where,
     read_only,
 )
-from nextstop.data.trips.history import Earlier, Timeline
+from nextstop.data.trips.history import EarlierTrips, Timeline
 from nextstop.data.trips.trips import Trips
 
 
@@ -69,7 +69,7 @@ class PlaceIndex:
 
 
 def others_through(
-    timeline: Timeline, passing: PlaceIndex, place: Int32s, earlier: Earlier, most: int
+    timeline: Timeline, passing: PlaceIndex, place: Int32s, earlier: EarlierTrips, most: int
 ) -> Pairs:
     """Of the latest `most` trips through each place, other people's. `passing` holds ranks.
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from nextstop.data.options import DEFAULT_OPTIONS, ReadKeywords, ReadOptions
-from nextstop.data.tables import ROLES, Given
-from nextstop.data.tables.roles import Roles
-from nextstop.data.trips.trips import Layout
+from nextstop.data.io.options import DEFAULT_OPTIONS, ReadKeywords, ReadOptions
+from nextstop.data.io.tables import ROLES, TableInput
+from nextstop.data.io.tables.roles import Roles
+from nextstop.data.trips.trips import TripLayout
 from nextstop.errors import InputError
 
 
@@ -61,8 +61,8 @@ PLACE_ROLES: Roles = {
 class TripKeywords(ReadKeywords, total=False):
     """`TripOptions` and its `reading`, as the keywords of a public function."""
 
-    places: Given | None
-    place_features: Given | None
+    places: TableInput | None
+    place_features: TableInput | None
     context: str | Sequence[str] | None
     gap_minutes: float | str | None
     stay_minutes: float | str | None
@@ -74,9 +74,9 @@ class TripOptions:
     """How to read trips. Each field is also a flag. None leaves a choice to the saved model."""
 
     reading: ReadOptions = DEFAULT_OPTIONS
-    places: Given | None = None
+    places: TableInput | None = None
     """A table of named places and their coordinates."""
-    place_features: Given | None = None
+    place_features: TableInput | None = None
     context: Sequence[str] | None = None
     gap_minutes: float | None = None
     stay_minutes: float | None = None
@@ -95,11 +95,11 @@ class TripOptions:
         return options
 
     @property
-    def tables(self) -> tuple[Given | None, ...]:
+    def tables(self) -> tuple[TableInput | None, ...]:
         """The inputs that these options name."""
         return self.places, self.place_features
 
-    def layout(self, fitted: Layout | None = None) -> Layout:
+    def layout(self, fitted: TripLayout | None = None) -> TripLayout:
         """The layout that these options ask for, where a fitted model's does not bind them."""
         cutting = ("context", "gap_minutes", "stay_minutes", "stay_meters")
         asked = {name: getattr(self, name) for name in cutting}
@@ -111,7 +111,7 @@ class TripOptions:
                 f"{fitted.cell_meters:g} m. Leave it out, or fit the model again."
             )
         try:
-            return Layout.model_validate((fitted.model_dump() if fitted else {}) | asked)
+            return TripLayout.model_validate((fitted.model_dump() if fitted else {}) | asked)
         except ValidationError as error:
             fault = error.errors()[0]
             flag = str(fault["loc"][0]).replace("_", "-")

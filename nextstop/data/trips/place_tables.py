@@ -8,23 +8,23 @@ import pyarrow as pa
 from pyarrow import compute as pc
 
 from nextstop.arrays import Float64s, Int64s
-from nextstop.data.options import ReadOptions
-from nextstop.data.points import Positions
-from nextstop.data.tables import Floats, Given, Ids, Source
-from nextstop.data.tables.columns import is_number, listed, matches, shown, without_missing
-from nextstop.data.trips.earth import cell_names, cells_of, haversine_km, to_space
+from nextstop.data.io.options import ReadOptions
+from nextstop.data.io.points import Positions
+from nextstop.data.io.tables import Floats, Ids, Source, TableInput
+from nextstop.data.io.tables.columns import is_number, listed, matches, shown, without_missing
+from nextstop.data.spatial.distances import cell_names, cells_of, haversine_km, to_space
 from nextstop.data.trips.options import PLACE_ROLES
-from nextstop.data.trips.places import Columns, Places, find_ids
+from nextstop.data.trips.places import Features, Places, find_ids
 from nextstop.errors import InputError
 
 log = logging.getLogger("nextstop")
 
-MOST_FEATURES = 1000
+MAX_FEATURES = 1000
 SAME_STATION_KM = 1.0
 """A station may be listed again, once for each line or entrance, within this distance."""
 
 
-def read_stations(given: Given, options: ReadOptions) -> Places:
+def read_stations(given: TableInput, options: ReadOptions) -> Places:
     """The places of a table `place,lat,lng`."""
     source = Source(given, options, PLACE_ROLES)
     names, (lat, lng) = source.read(Ids(source.require("place")[0]), Positions.of(source))
@@ -38,11 +38,11 @@ def read_stations(given: Given, options: ReadOptions) -> Places:
         cause = f"{shown(name)} is also listed {apart[row]:.1f} km away ({other}). Keep one."
         raise source.fault(row, cause)
     ids = names.values.cast(pa.string())
-    return Places(ids, lat[first], lng[first], Columns.none(len(ids)), are_cells=False)
+    return Places(ids, lat[first], lng[first], Features.none(len(ids)), are_cells=False)
 
 
 def with_features(
-    places: Places, given: Given, options: ReadOptions, cell_meters: float, strict: bool
+    places: Places, given: TableInput, options: ReadOptions, cell_meters: float, strict: bool
 ) -> Places:
     """`places`, with the features of a table whose rows are summed by place.
 
@@ -74,7 +74,7 @@ def with_features(
             feature[place[known]] = np.bincount(place[known], column[row][known])[place[known]]
     covered = len(np.unique(place))
     log.info(f"{source}: {len(names):,} features for {covered:,} of {len(places):,} places.")
-    return replace(places, features=Columns(tuple(names), values))
+    return replace(places, features=Features(tuple(names), values))
 
 
 def _rows_of_places(
@@ -147,5 +147,5 @@ def _numeric_columns(source: Source, keys: list[str]) -> tuple[list[str], list[F
 
 
 def _refuse_many(source: Source, names: list[str]) -> None:
-    if len(names) > MOST_FEATURES:
-        raise InputError(f"{source} has {len(names):,} features; the most is {MOST_FEATURES:,}.")
+    if len(names) > MAX_FEATURES:
+        raise InputError(f"{source} has {len(names):,} features; the most is {MAX_FEATURES:,}.")

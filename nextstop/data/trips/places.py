@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextstop.arrays import Float32s, Float64s, Int32s, read_only
-from nextstop.data.trips.earth import cell_centres, cell_names, cells_of
+from nextstop.data.spatial.distances import cell_centres, cell_names, cells_of
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class Features:
     """Named numbers for each point or place. NaN is a missing value."""
 
     names: tuple[str, ...]
@@ -23,7 +23,7 @@ class Columns:
         object.__setattr__(self, "values", read_only(self.values, np.float32))
 
     @classmethod
-    def none(cls, n_rows: int) -> Columns:
+    def none(cls, n_rows: int) -> Features:
         return cls((), np.empty((n_rows, 0), np.float32))
 
     def select(self, names: Sequence[str]) -> Float32s:
@@ -43,7 +43,7 @@ class Places:
     """Text: a station's name as the file has it, or `column_row` for a cell."""
     lat: Float64s
     lng: Float64s
-    features: Columns
+    features: Features
     are_cells: bool
 
     def __post_init__(self) -> None:
@@ -63,7 +63,7 @@ class Places:
         example[place] = np.arange(len(place))
         column, row = column[example], row[example]
         centres = cell_centres(column, row, cell_meters)
-        return cls(cell_names(column, row), *centres, Columns.none(len(row)), True), place
+        return cls(cell_names(column, row), *centres, Features.none(len(row)), True), place
 
 
 def find_ids(wanted: pa.Array, among: pa.Array) -> Int32s:

@@ -8,38 +8,38 @@ import numpy as np
 import pyarrow as pa
 
 from nextstop.arrays import Bools, Int32s, Int64s, offsets_of, rows_of_groups
-from nextstop.data.challenge import is_challenge
-from nextstop.data.prepared import is_prepared
-from nextstop.data.reading import read_records
-from nextstop.data.sieve import Sieve
-from nextstop.data.storage import Location
-from nextstop.data.tables import Given, Source
-from nextstop.data.tables.columns import counted, shown
+from nextstop.data.io.challenge import is_challenge
+from nextstop.data.io.prepared import is_prepared
+from nextstop.data.io.reading import read_records
+from nextstop.data.io.storage import Location
+from nextstop.data.io.tables import Source, TableInput
+from nextstop.data.io.tables.columns import counted, shown
+from nextstop.data.preprocessing.cleaning import RowFilter
 from nextstop.data.trips.cutting import cut_at_gaps_and_stays
 from nextstop.data.trips.locating import locate
 from nextstop.data.trips.options import DEFAULT_TRIP_OPTIONS, TRIP_ROLES, TripOptions
 from nextstop.data.trips.place_tables import read_stations, with_features
-from nextstop.data.trips.places import Columns, Places
+from nextstop.data.trips.places import Features, Places
 from nextstop.data.trips.rows import (
-    Rows,
+    TripRows,
     holds_rides,
     point_rows,
     record_rows,
     ride_rows,
     trip_column,
 )
-from nextstop.data.trips.trips import DAY_SECONDS, Layout, Points, Trips
+from nextstop.data.trips.trips import DAY_SECONDS, TripLayout, TripPoints, Trips
 from nextstop.errors import InputError
 
 log = logging.getLogger("nextstop")
 
 UNSET_CLOCK_SECONDS = 365 * DAY_SECONDS
-MOST_OVERLAP_SECONDS = 12 * 3600
+MAX_OVERLAP_SECONDS = 12 * 3600
 """Two trips of one user that overlap for longer are several trips that share ids."""
 
 
 def read_trips(
-    given: Given, options: TripOptions = DEFAULT_TRIP_OPTIONS, fitted: Layout | None = None
+    given: TableInput, options: TripOptions = DEFAULT_TRIP_OPTIONS, fitted: TripLayout | None = None
 ) -> Trips:
     """Whole trips, of two points or more. `fitted` is the layout of the model that they are for."""
     stations = None
@@ -49,7 +49,7 @@ def read_trips(
 
 
 def read_prefixes(
-    given: Given, history: Trips, options: TripOptions = DEFAULT_TRIP_OPTIONS
+    given: TableInput, history: Trips, options: TripOptions = DEFAULT_TRIP_OPTIONS
 ) -> Trips:
     """Unfinished trips, read as `history` was. Of a ride's row only the origin is read."""
     stations = None if history.places.are_cells else history.places
@@ -64,7 +64,11 @@ def read_prefixes(
 
 
 def _read(
-    given: Given, options: TripOptions, layout: Layout, stations: Places | None, whole: bool
+    given: TableInput,
+    options: TripOptions,
+    layout: TripLayout,
+    stations: Places | None,
+    whole: bool,
 ) -> Trips:
     rows = _rows(given, options, layout, whole)
     if stations and whole and not rows.place:
@@ -73,16 +77,16 @@ def _read(
             "--columns place=NAME."
         )
     rows, named = locate(rows, stations, strict=whole)
-    sieve = _sift(rows, options)
-    sieve.log_dropped()
-    order = _time_order(rows, sieve.keep)
+    row_filter = _sift(rows, options)
+    row_filter.log_dropped()
+    order = _time_order(rows, row_filter.keep)
     points = _points(rows, named, order, layout)
     if options.place_features is not None:
         side = options.place_features, options.for_side_tables(), layout.cell_meters
         points = replace(points, places=with_features(points.places, *side, strict=whole))
     trips = _group(rows, order, points, layout, whole)
     notes = []
-    if repeats := np.count_nonzero(sieve.keep) - len(order):
+    if repeats := np.count_nonzero(row_filter.keep) - len(order):
         notes.append(f"merged {counted(repeats, 'repeated row')}")
     if left_out := max(len(order) - len(trips.points), 0):
         notes.append(f"left out {counted(left_out, 'point')} of no trip that goes anywhere")
@@ -92,7 +96,7 @@ def _read(
     return trips
 
 
-def _rows(given: Given, options: TripOptions, layout: Layout, whole: bool) -> Rows:
+def _rows(given: TableInput, options: TripOptions, layout: TripLayout, whole: bool) -> TripRows:
     known = {"timezone": layout.timezone, "cell_meters": layout.cell_meters}
     reading = options.reading.model_copy(update=known)
     if isinstance(given, str | os.PathLike | Location) and is_prepared(Location.of(given)):
@@ -112,20 +116,24 @@ def _rows(given: Given, options: TripOptions, layout: Layout, whole: bool) -> Ro
     return point_rows(source, layout.context)
 
 
-def _sift(rows: Rows, options: TripOptions) -> Sieve:
+def _sift(rows: TripRows, options: TripOptions) -> RowFilter:
     if not len(rows.points.lat):
         raise InputError(f"{rows.points.label}: every row is masked.")
-    sieve = Sieve(replace(rows.points, area=options.reading.area if rows.has_dates else None))
+    row_filter = RowFilter(
+        replace(rows.points, area=options.reading.area if rows.has_dates else None)
+    )
     if rows.place:
-        sieve.drop(rows.place.codes < 0, "without a place")
+        row_filter.drop(rows.place.codes < 0, "without a place")
     if rows.trip:
-        sieve.drop(rows.trip.codes < 0, "without a trip")
+        row_filter.drop(rows.trip.codes < 0, "without a trip")
     if rows.has_dates:
-        sieve.drop(rows.points.time.instant < UNSET_CLOCK_SECONDS, "from an unset clock, in 1970")
-    return sieve
+        row_filter.drop(
+            rows.points.time.instant < UNSET_CLOCK_SECONDS, "from an unset clock, in 1970"
+        )
+    return row_filter
 
 
-def _time_order(rows: Rows, keep: Bools) -> Int64s:
+def _time_order(rows: TripRows, keep: Bools) -> Int64s:
     """The rows to keep, by user, trip and time, without exact repeats."""
     order, points = np.flatnonzero(keep), rows.points
     group = points.users.codes[order].astype(np.int64) << 32
@@ -142,8 +150,8 @@ def _time_order(rows: Rows, keep: Bools) -> Int64s:
 
 
 def _points(
-    rows: Rows, named: tuple[Places, Int32s] | None, order: Int64s, layout: Layout
-) -> Points:
+    rows: TripRows, named: tuple[Places, Int32s] | None, order: Int64s, layout: TripLayout
+) -> TripPoints:
     lat, lng = rows.points.lat[order], rows.points.lng[order]
     places, place = (
         (named[0], named[1][order]) if named else Places.of_cells(lat, lng, layout.cell_meters)
@@ -151,15 +159,17 @@ def _points(
     instant = rows.points.time.instant[order]
     departure = np.fmax(rows.departure.instant[order], instant) if rows.departure else instant
     shift = np.round(rows.points.time.local[order] - instant)
-    context = Columns.none(len(order))
+    context = Features.none(len(order))
     if rows.context:
         values = np.stack([column[order] for column in rows.context], axis=1, dtype=np.float32)
-        context = Columns(layout.context, values)
+        context = Features(layout.context, values)
     times = instant.astype(np.int64), departure.astype(np.int64), shift.astype(np.int32)
-    return Points(places, place, lat, lng, *times, context)
+    return TripPoints(places, place, lat, lng, *times, context)
 
 
-def _group(rows: Rows, order: Int64s, points: Points, layout: Layout, whole: bool) -> Trips:
+def _group(
+    rows: TripRows, order: Int64s, points: TripPoints, layout: TripLayout, whole: bool
+) -> Trips:
     """Points in the order of `_time_order`, as trips."""
     users = rows.points.users
     user = users.codes[order]
@@ -198,7 +208,7 @@ def _group(rows: Rows, order: Int64s, points: Points, layout: Layout, whole: boo
     return replace(trips, trip_ids=pa.array(number))
 
 
-def _without_stays(points: Points, offsets: Int64s, whole: bool) -> Points:
+def _without_stays(points: TripPoints, offsets: Int64s, whole: bool) -> TripPoints:
     """A trip cut from visits begins as it leaves the first, and ends as it reaches the last."""
     arrival, departure = points.arrival.copy(), points.departure.copy()
     first, last = offsets[:-1], offsets[1:] - 1
@@ -211,7 +221,7 @@ def _without_stays(points: Points, offsets: Int64s, whole: bool) -> Points:
 def _refuse_shared_ids(trips: Trips, label: str) -> None:
     left, arrived = trips.points.departure[trips.first], trips.points.arrival[trips.last]
     overlap = np.minimum(arrived[:-1], arrived[1:]) - np.maximum(left[:-1], left[1:])
-    clash = (overlap > MOST_OVERLAP_SECONDS) & (np.diff(trips.user) == 0)
+    clash = (overlap > MAX_OVERLAP_SECONDS) & (np.diff(trips.user) == 0)
     if clash.any():
         at = int(clash.argmax())
         one, other = (shown(trips.trip_ids[trip].as_py()) for trip in (at, at + 1))

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextstop.arrays import Bools, Float64s
-from nextstop.data.points import Points, Positions, points_of
-from nextstop.data.tables import Column, Floats, Ids, Labels, Moments, Source, Times
-from nextstop.data.tables.columns import is_true, listed
+from nextstop.data.io.points import Points, Positions, points_of
+from nextstop.data.io.tables import Column, Floats, Ids, Labels, Source, Times, Timestamps
+from nextstop.data.io.tables.columns import is_true, listed
+from nextstop.data.spatial.distances import cell_centres, cell_names
 from nextstop.data.trajectories import Trajectories
-from nextstop.data.trips.earth import cell_centres, cell_names
 from nextstop.data.trips.places import find_ids
 from nextstop.data.trips.trips import DAY_SECONDS
 from nextstop.errors import InputError
@@ -23,7 +23,7 @@ TAPS_OUT = ("out", "tap out", "tap_out", "tap-out", "exit", "off", "alight", "al
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class TripRows:
     """An entry for each point, in the table's order. What a table lacks is None."""
 
     points: Points
@@ -32,7 +32,7 @@ class Rows:
     trip: Labels | None = None
     ride: Labels | None = None
     """For a table of rides with no trip ids, the row that each point came from."""
-    departure: Moments | None = None
+    departure: Timestamps | None = None
     taps_in: Bools | None = None
     context: list[Float64s] = field(default_factory=list)
     has_dates: bool = True
@@ -63,7 +63,7 @@ def read_named(source: Source, columns: Mapping[str, Column | None]) -> dict[str
     return dict(zip(present, source.read(*present.values()), strict=True))
 
 
-def point_rows(source: Source, context: tuple[str, ...]) -> Rows:
+def point_rows(source: Source, context: tuple[str, ...]) -> TripRows:
     """A row a point: GPS traces, visits with departures, or taps."""
     place, departure, tap = map(source.find, ("place", "departure", "tap"))
     wanted = _common_columns(source, "time", context) | {
@@ -75,7 +75,7 @@ def point_rows(source: Source, context: tuple[str, ...]) -> Rows:
     found = read_named(source, wanted)
     n_rows = len(found["time"].local)
     lat, lng = found.get("position") or np.full((2, n_rows), np.nan)
-    return Rows(
+    return TripRows(
         Points(str(source), source.where, _users(found), found["time"], lat, lng, []),
         found.get("place"),
         found.get("trip"),
@@ -85,7 +85,7 @@ def point_rows(source: Source, context: tuple[str, ...]) -> Rows:
     )
 
 
-def ride_rows(source: Source, context: tuple[str, ...], whole: bool) -> Rows:
+def ride_rows(source: Source, context: tuple[str, ...], whole: bool) -> TripRows:
     """Two points for each row. Unless the rides are `whole`, their ends are never read."""
     sides = ("origin", "destination") if whole else ("origin",)
     wanted = _common_columns(source, "start", context)
@@ -98,7 +98,7 @@ def ride_rows(source: Source, context: tuple[str, ...], whole: bool) -> Rows:
         wanted["end"] = Times(end, source.options, _date_column(source, end))
     found = read_named(source, wanted)
 
-    start: Moments = found["time"]
+    start: Timestamps = found["time"]
     n_rides = len(start.local)
     times = [start, _end_times(source, start, found.get("end", start))][: len(sides)]
     ride = np.tile(np.arange(n_rides, dtype=np.int32), len(sides))
@@ -109,12 +109,12 @@ def ride_rows(source: Source, context: tuple[str, ...], whole: bool) -> Rows:
         str(source),
         lambda row: source.where(row % n_rides),
         Labels(users.values, users.codes[ride]),
-        Moments(*np.concatenate([(time.instant, time.local) for time in times], axis=1)),
+        Timestamps(*np.concatenate([(time.instant, time.local) for time in times], axis=1)),
         lat,
         lng,
         [],
     )
-    return Rows(
+    return TripRows(
         points,
         _joined([found[side] for side in sides]) if "origin" in found else None,
         trip=trip and Labels(trip.values, trip.codes[ride]),
@@ -123,23 +123,23 @@ def ride_rows(source: Source, context: tuple[str, ...], whole: bool) -> Rows:
     )
 
 
-def record_rows(records: Trajectories, label: str) -> Rows:
+def record_rows(records: Trajectories, label: str) -> TripRows:
     """Records on a grid. Where that is not on a map, its cells are named places `x_y`.
 
     They are laid out from latitude and longitude 0, so that distances between them are right.
     """
     grid = records.grid
     if grid.crs:
-        return Rows(points_of(records, label))
+        return TripRows(points_of(records, label))
     seconds = records.time().astype(np.float64) * (DAY_SECONDS // grid.slots_per_day)
     if grid.first_date:
         seconds = points_of(records, label).time.local
     cells, cell = np.unique(records.cells(), return_inverse=True)
     x, y = np.divmod(cells.astype(np.int64), grid.height + 1)
     lat, lng = cell_centres(x, y, grid.cell_meters)
-    users, time = Labels(records.ids, records.user_of_rows()), Moments(seconds, seconds)
+    users, time = Labels(records.ids, records.user_of_rows()), Timestamps(seconds, seconds)
     points = Points(label, lambda row: f"record {row + 1}", users, time, lat[cell], lng[cell], [])
-    return Rows(points, Labels(cell_names(x, y), cell.astype(np.int32)), has_dates=False)
+    return TripRows(points, Labels(cell_names(x, y), cell.astype(np.int32)), has_dates=False)
 
 
 def _common_columns(
@@ -172,14 +172,14 @@ def _users(found: Mapping[str, Any]) -> Labels:
     return users
 
 
-def _end_times(source: Source, start: Moments, end: Moments) -> Moments:
+def _end_times(source: Source, start: Timestamps, end: Timestamps) -> Timestamps:
     """A ride with no end time ends as it starts. One that ends before it starts has none."""
     backwards = end.instant < start.instant
     # One date column serves both clocks, so a ride past midnight seems to run backwards.
     shift = np.where(backwards, DAY_SECONDS if source.find("date") else np.nan, 0)
     untimed = np.isnan(end.instant)
     pairs = (start.instant, end.instant), (start.local, end.local)
-    return Moments(*(np.where(untimed, first, last + shift) for first, last in pairs))
+    return Timestamps(*(np.where(untimed, first, last + shift) for first, last in pairs))
 
 
 def _joined(parts: list[Labels]) -> Labels:

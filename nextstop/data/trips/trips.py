@@ -21,13 +21,13 @@ from nextstop.arrays import (
     read_only,
     rows_of_groups,
 )
-from nextstop.data.documents import Document
-from nextstop.data.trips.places import Columns, Places
+from nextstop.data.io.documents import Document
+from nextstop.data.trips.places import Features, Places
 
 DAY_SECONDS = 86_400
 
 
-class Layout(Document):
+class TripLayout(Document):
     """How a file becomes trips. A model keeps the one that it was fitted with."""
 
     describes = "a trip layout"
@@ -48,7 +48,7 @@ class Layout(Document):
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class TripPoints:
     """Who was where and when, a row a point. Arrays are read-only, of shape (n_points,)."""
 
     places: Places
@@ -61,7 +61,7 @@ class Points:
     departure: Int64s
     """The same as `arrival` where the file has no departure times."""
     clock_shift: Int32s
-    context: Columns
+    context: Features
 
     row_types: ClassVar[dict[str, type[np.generic]]] = {
         "place": np.int32,
@@ -79,9 +79,9 @@ class Points:
     def __len__(self) -> int:
         return len(self.place)
 
-    def __getitem__(self, rows: NDArray[Any]) -> Points:
+    def __getitem__(self, rows: NDArray[Any]) -> TripPoints:
         columns = {name: getattr(self, name)[rows] for name in self.row_types}
-        context = Columns(self.context.names, self.context.values[rows])
+        context = Features(self.context.names, self.context.values[rows])
         return replace(self, **columns, context=context)
 
     @property
@@ -108,14 +108,14 @@ class Trips:
     order.
     """
 
-    layout: Layout
+    layout: TripLayout
     ids: pa.Array
     """The users' ids as their file has them, int64 or text. Shape (n_users,)."""
     user_offsets: Int64s
     trip_ids: pa.Array
     """Each trip's id, which tells it from the same user's others. Shape (n_trips,)."""
     offsets: Int64s
-    points: Points
+    points: TripPoints
 
     def __post_init__(self) -> None:
         for name in ("user_offsets", "offsets"):
@@ -124,12 +124,12 @@ class Trips:
     @classmethod
     def of(
         cls,
-        layout: Layout,
+        layout: TripLayout,
         ids: pa.Array,
         user: NDArray[np.integer[Any]],
         trip_ids: pa.Array,
         offsets: Int64s,
-        points: Points,
+        points: TripPoints,
     ) -> Trips:
         """From trips in any order. `user` indexes `ids` for each trip."""
         began, ended = points.arrival[offsets[:-1]], points.departure[offsets[1:] - 1]

@@ -6,11 +6,11 @@ import pyarrow.compute as pc
 import pytest
 from journeys import at, table, town, trace
 
-from nextstop.data.trips.earth import haversine_km
-from nextstop.data.trips.metro import synthesize_transit
+from nextstop.data.spatial.distances import haversine_km
+from nextstop.data.synthetic.metro import synthesize_transit
 from nextstop.data.trips.options import TripOptions
 from nextstop.data.trips.reading import read_prefixes, read_trips
-from nextstop.data.trips.trips import Layout, weekday
+from nextstop.data.trips.trips import TripLayout, weekday
 from nextstop.errors import InputError
 
 STATIONS = table("station,lat,lng", [(name, *at(3 * km, 0)) for km, name in enumerate("ABCD")])
@@ -109,10 +109,10 @@ def test_utc_times_need_a_zone_which_a_fitted_model_remembers(saved):
     )
     with pytest.raises(InputError, match="--timezone"):
         read_trips(file)
-    trips = read_trips(file, fitted=Layout(timezone="Europe/Zurich"))
+    trips = read_trips(file, fitted=TripLayout(timezone="Europe/Zurich"))
     assert trips.points.local_arrival[0] % 86_400 == 8 * 3600
     with pytest.raises(InputError, match="fitted on cells of 500 m"):
-        read_trips(file, options(cell_meters=250), Layout())
+        read_trips(file, options(cell_meters=250), TripLayout())
 
 
 def test_departures_and_named_context_columns_are_kept(saved):

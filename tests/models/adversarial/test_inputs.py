@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextstop.data.grid import Grid
-from nextstop.data.synth import synthesize
+from nextstop.data.synthetic.city import synthesize
 from nextstop.data.tasks import training_task
 from nextstop.metrics.regularity import group_of, regularity
 from nextstop.models import registry
@@ -65,8 +65,8 @@ def test_validation_takes_the_last_days_and_training_the_rest(task):
 
 
 def test_a_rank_holds_only_its_own_users_records(task):
-    course = registry.create("adversarial").course([task])
-    held = [len(course.share(rank, 3).lessons[0].training.timelines.rows) for rank in range(3)]
+    plan = registry.create("adversarial").plan([task])
+    held = [len(plan.share(rank, 3).lessons[0].training.timelines.rows) for rank in range(3)]
     assert sum(held) == task.history.n_rows
     assert max(held) < task.history.n_rows / 2
 

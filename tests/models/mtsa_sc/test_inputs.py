@@ -6,14 +6,14 @@ from commuters import DAY, HOUR, MONDAY, commutes, drive, trips_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextstop.data.trips.earth import KM_PER_DEGREE, from_space
+from nextstop.data.spatial.distances import KM_PER_DEGREE, from_space
 from nextstop.data.trips.history import Timeline
 from nextstop.models.mtsa_sc import MtsaSc, MtsaScSettings
 from nextstop.models.mtsa_sc.gaps import Blanked, make_gaps, open_gaps
 from nextstop.models.mtsa_sc.history import choose
 from nextstop.models.mtsa_sc.visits import Visits
 from nextstop.models.mtsa_sc.vocabulary import Vocabulary, graph_embedding
-from nextstop.models.route.pool import Pool
+from nextstop.models.route.index import TripIndex
 
 ANSWERS = {"destination", "destination_position", "hidden_place"}
 
@@ -119,7 +119,7 @@ def test_likeness_finds_an_old_trip_on_the_same_road_and_the_way_back():
 
     def chosen(choice):
         settings = MtsaScSettings(history_trips=4, history_choice=choice)
-        return choose(Pool.of(timeline), prefixes, timeline.before(prefixes), settings)
+        return choose(TripIndex.of(timeline), prefixes, timeline.before(prefixes), settings)
 
     assert chosen("recent").trip.tolist() == [[29, 28, 27, 26]] * 2
     like = chosen("likeness")

@@ -8,8 +8,8 @@ import pytest
 import torch
 from commuters import DAY, HOUR, MONDAY, commutes, drive, trips_of
 
-from nextstop.data.trips.earth import KM_PER_DEGREE, haversine_km
-from nextstop.data.trips.places import Columns
+from nextstop.data.spatial.distances import KM_PER_DEGREE, haversine_km
+from nextstop.data.trips.places import Features
 from nextstop.data.trips.prefixes import cut_prefixes, split_in_time
 from nextstop.errors import InputError
 from nextstop.metrics.destinations import score_trips
@@ -138,14 +138,14 @@ def test_a_context_column_decides_what_nothing_else_can():
     model.fit(history)
     past, prefixes = model.prepare(history), cut_prefixes(later, share=0.5)
     assert score_trips(model.predict(past, prefixes), later).overall()["hit@1"] == 1
-    dry = replace(prefixes.points, context=Columns.none(len(prefixes.points)))
+    dry = replace(prefixes.points, context=Features.none(len(prefixes.points)))
     model.predict(past, replace(prefixes, points=dry), tally=(tally := Counter()))
     assert tally["prefixes without the column rain, taken as its mean"] == 30
 
 
 def test_place_features_are_used_and_saved(tmp_path):
     def with_features(values):
-        places = replace(HISTORY.places, features=Columns(("shops",), values[:, None]))
+        places = replace(HISTORY.places, features=Features(("shops",), values[:, None]))
         model = registry.create("mtsa-sc", SMALL | {"epochs": 1})
         model.fit(replace(HISTORY, points=replace(HISTORY.points, places=places)))
         return model

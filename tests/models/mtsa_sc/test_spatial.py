@@ -3,9 +3,9 @@ import pytest
 import torch
 from pyproj import Geod
 
-from nextstop.data.trips.earth import KM_PER_DEGREE, to_space
+from nextstop.data.spatial.distances import KM_PER_DEGREE, to_space
 from nextstop.models.mtsa_sc.ranking import rank_by_cover
-from nextstop.models.mtsa_sc.spatial import MOST_NEIGHBOURS, Neighbourhoods
+from nextstop.models.mtsa_sc.spatial import MAX_NEIGHBOURS, Neighbourhoods
 
 
 def along_the_equator(km):
@@ -42,7 +42,7 @@ def test_memory_grows_with_places_times_neighbours():
 
 def test_a_place_keeps_its_own_credit_among_many_on_one_spot():
     nearby = Neighbourhoods(np.zeros(300), np.zeros(300), 1.0, 0.25)
-    assert nearby.neighbour.shape == (300, MOST_NEIGHBOURS)
+    assert nearby.neighbour.shape == (300, MAX_NEIGHBOURS)
     assert (nearby.neighbour == torch.arange(300)[:, None]).sum(1).tolist() == [1] * 300
 
 

@@ -8,7 +8,7 @@ from journeys import town, trace
 
 from nextstop.data.trips.reading import read_trips
 from nextstop.models.route.matching import match
-from nextstop.models.route.paths import Paths
+from nextstop.models.route.paths import Polylines
 
 
 def paths_of(corners):
@@ -17,7 +17,7 @@ def paths_of(corners):
     arrays = np.array([0, len(corners)]), position, np.cumsum(steps), 2 * np.cumsum(steps)
     for array in arrays:
         array.flags.writeable = False
-    return Paths(*arrays)
+    return Polylines(*arrays)
 
 
 def cheapest(points, corners):
@@ -55,12 +55,12 @@ def test_progress_is_read_off_between_corners():
 
 def test_a_long_trip_keeps_its_ends_and_evenly_spread_corners():
     trips = read_trips(trace([(minute, 0.1 * minute, 0) for minute in range(101)]))
-    paths = Paths.of(trips, 11)
+    paths = Polylines.of(trips, 11)
     assert paths.km == pytest.approx(np.arange(11), abs=0.2)
     assert paths.minutes[[0, -1]].tolist() == [0, 100]
 
 
 def test_a_path_does_not_depend_on_the_trips_before_it():
     trips = read_trips(town(2, 5))
-    every, last = Paths.of(trips, 4), Paths.of(trips.take(np.array([19])), 4)
+    every, last = Polylines.of(trips, 4), Polylines.of(trips.take(np.array([19])), 4)
     assert np.array_equal(every.km[every.offsets[-2] :], last.km)

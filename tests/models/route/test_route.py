@@ -4,19 +4,19 @@ import pytest
 import torch
 from journeys import town
 
-from nextstop.data.trips.earth import KM_PER_DEGREE, to_space
+from nextstop.data.spatial.distances import KM_PER_DEGREE, to_space
+from nextstop.data.synthetic.metro import synthesize_transit
 from nextstop.data.trips.holding_out import hold_out_trips
-from nextstop.data.trips.metro import synthesize_transit
 from nextstop.data.trips.options import TripOptions
 from nextstop.data.trips.prefixes import cut_prefixes
 from nextstop.data.trips.reading import read_trips
 from nextstop.metrics.destinations import measure_answers, score_trips
 from nextstop.models import registry
-from nextstop.models.route.candidates import Candidates
-from nextstop.models.route.decoding import Options
-from nextstop.models.route.poll import Poll
+from nextstop.models.route.candidates import DestinationCandidates
+from nextstop.models.route.decoding import AnswerOptions
+from nextstop.models.route.neighbours import NeighbourVotes
 from nextstop.models.route.settings import RouteSettings
-from nextstop.models.route.weighing import Weigher
+from nextstop.models.route.vote_scoring import VoteScorer
 
 
 def sit(name, exam):
@@ -65,7 +65,9 @@ def test_it_fits_on_one_trip_or_on_many_that_say_nothing(copies):
 
 def poll_of(trips, **settings):
     past, prefixes = registry.create("route").prepare(trips), cut_prefixes(trips)
-    return Poll.of(past.pool, prefixes, past.timeline.before(prefixes), RouteSettings(**settings))
+    return NeighbourVotes.of(
+        past.pool, prefixes, past.timeline.before(prefixes), RouteSettings(**settings)
+    )
 
 
 def test_the_weighers_gradients_are_pytorchs():
@@ -81,7 +83,7 @@ def test_the_weighers_gradients_are_pytorchs():
     km = torch.tensor(np.linalg.norm(poll.listed.position - ends[..., None], axis=0))
     explained = (weight / (1 + (km / 0.4) ** 4)).sum(dim=1) + 0.02
     (-(explained / (weight.sum(dim=1) + 1)).log().sum()).backward()
-    found = Weigher(poll.names, hidden, output).gradients(poll, ends)
+    found = VoteScorer(poll.names, hidden, output).gradients(poll, ends)
     for ours, theirs in zip(found, (first.grad, second.grad), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4)
 
@@ -92,15 +94,17 @@ def test_a_short_list_names_every_destination_and_counts_all_of_its_votes():
     ends = to_space(trips.points.lat[trips.last], trips.points.lng[trips.last])[:-1]
     is_near = np.linalg.norm(listed.position[:, -1].T[:, None] - ends, axis=2) < 0.4
     assert is_near.any(axis=0).all()
-    assert listed.echoes["arrivals"][-1].tolist() == is_near.sum(axis=1).tolist()
+    assert listed.vote_counts["arrivals"][-1].tolist() == is_near.sum(axis=1).tolist()
     assert listed.totals["arrivals"][-1] == 39
 
 
 def decode(east_km, chances, km_weight=0.0):
     position = to_space(np.zeros((1, 3)), np.array([east_km]) / KM_PER_DEGREE).astype(np.float32)
     hit = np.array([chances], np.float32)
-    candidates = Candidates(np.moveaxis(position, 2, 0), np.zeros(hit.shape, int), hit > 0)
-    options = Options.in_cells(candidates, hit, hit_km=0.5, cell_meters=500)
+    candidates = DestinationCandidates(
+        np.moveaxis(position, 2, 0), np.zeros(hit.shape, int), hit > 0
+    )
+    options = AnswerOptions.in_cells(candidates, hit, hit_km=0.5, cell_meters=500)
     ranked = options.rank(candidates, hit, hit, 0.5, km_weight, top=2)
     return (ranked.lng * KM_PER_DEGREE).round(2), ranked.probability
 

@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 from cities import records_of
 
-from nextstop.data.synth import synthesize
+from nextstop.data.synthetic.city import synthesize
 from nextstop.data.tasks import masked_task, training_task
 from nextstop.data.trajectories import Records
 from nextstop.models.routine import RoutineSettings
-from nextstop.models.routine.candidates import Candidates
-from nextstop.models.routine.day_likeness import DayLikeness
+from nextstop.models.routine.candidates import SlotCandidates
+from nextstop.models.routine.day_similarity import DaySimilarity
 from nextstop.models.routine.days import sample_days
-from nextstop.models.routine.episodes import Episode, Timeline, asked_episodes
-from nextstop.models.routine.lessons import count_rows, draw_lessons
+from nextstop.models.routine.episodes import Episode, UserTimeline, asked_episodes
+from nextstop.models.routine.examples import count_rows, draw_lessons
 from nextstop.models.routine.network import Ranker, probabilities
-from nextstop.models.routine.others import Others, Town
+from nextstop.models.routine.population import CityStatistics, PopulationFeatures
 from nextstop.models.routine.rhythm import rhythm_codes, window_distances
 from nextstop.models.routine.views import UNTIMED_VIEWS, weigh_visits
 
@@ -28,15 +28,17 @@ def task(city):
 
 def candidates_of(task, timed=True):
     user = int(task.users[0])
-    (episode,) = asked_episodes(Timeline.of(task, user, task.slots(task.users[:1])))
-    others = Others.of(task, Town.of(task, searchable=False), episode, SETTINGS)
-    return Candidates.of(episode, others, 24, timed)
+    (episode,) = asked_episodes(UserTimeline.of(task, user, task.slots(task.users[:1])))
+    others = PopulationFeatures.of(
+        task, CityStatistics.of(task, searchable=False), episode, SETTINGS
+    )
+    return SlotCandidates.of(episode, others, 24, timed)
 
 
 def test_views_equal_a_plain_sum_over_records(task):
     places = candidates_of(task, timed=False).places
     episode, line = places.episode, places.episode.timeline
-    likeness = DayLikeness.of(episode, timed=False)
+    likeness = DaySimilarity.of(episode, timed=False)
     weights, seen_days = weigh_visits(places, likeness, timed=False), episode.seen_days.tolist()
     for i in (0, len(episode.asked) - 1):
         row, expected = episode.asked[i], np.zeros(weights.shape[1:])
@@ -57,7 +59,7 @@ def test_views_equal_a_plain_sum_over_records(task):
 def test_window_codes_tell_the_gaps_and_the_slots_that_differ():
     slots = [0, 1, 3, 10, 11, 13, 40]
     task = masked_task(records_of([(1, 0, t, 5, 5) for t in slots] + [(1, 9, 0, 999, 999)]))
-    before, after = rhythm_codes(Timeline.of(task, 0, None)).T[:2]
+    before, after = rhythm_codes(UserTimeline.of(task, 0, None)).T[:2]
     gap, differing = window_distances()
     assert before[2] == before[5]
     assert gap[before[1], before[2]] == pytest.approx(math.log(2))
@@ -92,7 +94,9 @@ def test_a_lessons_features_do_not_depend_on_its_answers():
     for x, y in ((truth.x, truth.y), (truth.x[seen[-1]], truth.y[seen[-1]])):
         moved = truth.located(np.where(asked, x, truth.x), np.where(asked, y, truth.y))
         task = training_task(Records.of(moved))
-        episode = Episode(Timeline.of(task, 0, None), seen, np.flatnonzero(asked))
-        others = Others.of(task, Town.of(task, searchable=True), episode, SETTINGS)
-        found.append(Candidates.of(episode, others, 24, timed=True).lists)
+        episode = Episode(UserTimeline.of(task, 0, None), seen, np.flatnonzero(asked))
+        others = PopulationFeatures.of(
+            task, CityStatistics.of(task, searchable=True), episode, SETTINGS
+        )
+        found.append(SlotCandidates.of(episode, others, 24, timed=True).lists)
     assert all(map(np.array_equal, *found, strict=False))

@@ -6,12 +6,12 @@ import torch
 from lines import same_weights
 from torch import distributed
 
-from nextstop.data.storage import Location
-from nextstop.data.synth import synthesize
+from nextstop.data.io.storage import Location
+from nextstop.data.synthetic.city import synthesize
 from nextstop.data.tasks import masked_task
 from nextstop.models import registry
 from nextstop.models.forecaster import Request
-from nextstop.models.training import Observer, run_course
+from nextstop.models.training import Observer, run_plan
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
@@ -54,14 +54,14 @@ def test_ddp_over_nccl_trains_in_bfloat16_and_resumes(task, preset, nccl, tmp_pa
             raise KeyboardInterrupt
 
     model, folder, seen = on_gpu(preset), Location.of(tmp_path), set()
-    course = model.course([task]).share(0, 1)
+    plan = model.plan([task]).share(0, 1)
 
     def note(module, inputs, output):
         seen.add((type(module).__name__, output.dtype))
 
     with torch.nn.modules.module.register_module_forward_hook(note):
-        unbroken = run_course(course, model.device)
+        unbroken = run_plan(plan, model.device)
     assert {("Linear", torch.bfloat16), ("DistributedDataParallel", torch.float32)} <= seen
     with pytest.raises(KeyboardInterrupt):
-        run_course(course, model.device, folder, Interrupt())
-    assert same_weights(run_course(course, model.device, folder), unbroken)
+        run_plan(plan, model.device, folder, Interrupt())
+    assert same_weights(run_plan(plan, model.device, folder), unbroken)

@@ -8,11 +8,11 @@ import safetensors.torch
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from lines import Points, line_course, same_weights
+from lines import Points, line_plan, same_weights
 
-from nextstop.data.storage import Location
+from nextstop.data.io.storage import Location
 from nextstop.errors import InputError, NextstopError
-from nextstop.models.training import Observer, run_course
+from nextstop.models.training import Observer, run_plan
 
 
 class Interrupt(Observer):
@@ -38,13 +38,13 @@ def metrics(folder):
 
 
 def test_the_loop_recovers_a_known_slope():
-    weights = run_course(line_course(epochs=10))["line"]
+    weights = run_plan(line_plan(epochs=10))["line"]
     assert float(weights["line.2.weight"] @ weights["line.0.weight"]) == pytest.approx(3, abs=0.05)
 
 
 def test_the_seed_decides_the_weights_and_the_callers_random_state_is_untouched():
     before = torch.get_rng_state()
-    first, again, other = (run_course(line_course(seed=seed)) for seed in (1, 1, 2))
+    first, again, other = (run_plan(line_plan(seed=seed)) for seed in (1, 1, 2))
     assert same_weights(first, again)
     assert not torch.equal(first["line"]["line.0.weight"], other["line"]["line.0.weight"])
     assert torch.equal(before, torch.get_rng_state())
@@ -54,17 +54,17 @@ def test_the_seed_decides_the_weights_and_the_callers_random_state_is_untouched(
 def test_an_interrupted_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path, after):
     folder, listener = Location.of(tmp_path), Listener()
     with pytest.raises(KeyboardInterrupt):
-        run_course(line_course(), folder=folder, observer=Interrupt(after))
-    resumed = run_course(line_course(), folder=folder, observer=listener)
-    assert same_weights(resumed, run_course(line_course()))
+        run_plan(line_plan(), folder=folder, observer=Interrupt(after))
+    resumed = run_plan(line_plan(), folder=folder, observer=listener)
+    assert same_weights(resumed, run_plan(line_plan()))
     assert [measures["epoch"] for measures in listener.epochs] == list(range(after + 1, 6))
     assert [row["epoch"] for row in metrics(tmp_path)] == list("12345")
 
 
 def test_training_stops_early_and_returns_the_best_epoch(tmp_path):
-    course = line_course(validation_slope=-3, epochs=20, patience=2, learning_rate=0.003)
+    plan = line_plan(validation_slope=-3, epochs=20, patience=2, learning_rate=0.003)
     listener = Listener()
-    weights = run_course(course, folder=Location.of(tmp_path), observer=listener)
+    weights = run_plan(plan, folder=Location.of(tmp_path), observer=listener)
     errors = [float(row["validation_error"]) for row in metrics(tmp_path)]
     assert errors == sorted(errors)
     assert [measures["validation_error"] for measures in listener.epochs] == [errors[0]] * 3
@@ -77,31 +77,31 @@ def test_training_stops_early_and_returns_the_best_epoch(tmp_path):
 
 def test_each_lesson_stops_by_itself(tmp_path):
     settings = {"epochs": 6, "patience": 2, "learning_rate": 0.003}
-    course, (worsening,) = line_course(**settings), line_course(validation_slope=-3).lessons
-    course = replace(
-        course,
+    plan, (worsening,) = line_plan(**settings), line_plan(validation_slope=-3).lessons
+    plan = replace(
+        plan,
         lessons=[
-            replace(worsening, name="worsening", learner=course.lessons[0].learner),
-            *course.lessons,
+            replace(worsening, name="worsening", learner=plan.lessons[0].learner),
+            *plan.lessons,
         ],
     )
-    run_course(course, folder=Location.of(tmp_path))
+    run_plan(plan, folder=Location.of(tmp_path))
     assert [row["network"] for row in metrics(tmp_path)] == ["worsening"] * 3 + ["line"] * 6
 
 
 def test_without_validation_examples_every_epoch_runs(tmp_path):
-    course = line_course(patience=1)
+    plan = line_plan(patience=1)
     none = Points(np.zeros(9, np.int64), np.empty(0))
-    course = replace(course, lessons=[replace(course.lessons[0], validation=none)])
-    run_course(course, folder=Location.of(tmp_path))
+    plan = replace(plan, lessons=[replace(plan.lessons[0], validation=none)])
+    run_plan(plan, folder=Location.of(tmp_path))
     assert len(metrics(tmp_path)) == 5
 
 
 def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
     folder = Location.of(tmp_path)
     with pytest.raises(NextstopError, match=r"line loss became nan in epoch 3.*epoch 2 is kept"):
-        run_course(line_course(spies={"nan_at": 25}), folder=folder)
-    assert same_weights(run_course(line_course(), folder=folder), run_course(line_course()))
+        run_plan(line_plan(spies={"nan_at": 25}), folder=folder)
+    assert same_weights(run_plan(line_plan(), folder=folder), run_plan(line_plan()))
 
 
 @pytest.mark.parametrize(
@@ -114,27 +114,27 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
     ],
 )
 def test_a_checkpoint_of_another_run_is_refused(tmp_path, change, cause):
-    run_course(line_course(epochs=1), folder=Location.of(tmp_path))
+    run_plan(line_plan(epochs=1), folder=Location.of(tmp_path))
     with pytest.raises(InputError, match=cause):
-        run_course(line_course(epochs=1, **change), folder=Location.of(tmp_path))
+        run_plan(line_plan(epochs=1, **change), folder=Location.of(tmp_path))
 
 
 def test_a_damaged_or_newer_checkpoint_is_refused(tmp_path):
-    course, folder = line_course(epochs=1), Location.of(tmp_path)
-    run_course(course, folder=folder)
+    plan, folder = line_plan(epochs=1), Location.of(tmp_path)
+    run_plan(plan, folder=folder)
     (tmp_path / "checkpoints/line-epoch-1.safetensors").write_bytes(b"cut short")
     with pytest.raises(InputError, match="is damaged"):
-        run_course(course, folder=folder)
+        run_plan(plan, folder=folder)
     (tmp_path / "checkpoints/checkpoint.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(InputError, match="Upgrade"):
-        run_course(course, folder=folder)
+        run_plan(plan, folder=folder)
 
 
 @given(users=st.integers(1, 30), ranks=st.integers(1, 6))
 def test_shares_hold_every_example_once_and_are_balanced(users, ranks):
-    course = line_course(users)
-    shares = [course.share(rank, ranks).lessons[0] for rank in range(ranks)]
-    everything = course.lessons[0].training
+    plan = line_plan(users)
+    shares = [plan.share(rank, ranks).lessons[0] for rank in range(ranks)]
+    everything = plan.lessons[0].training
     assert sorted(np.concatenate([s.validation.x for s in shares])) == sorted(everything.x)
     sizes = [len(share.training.x) for share in shares]
     assert min(sizes) > 0

@@ -7,7 +7,7 @@ import pytest
 import yaml
 from searches import ledger_of, played, search_of
 
-from nextstop.data.storage import Location
+from nextstop.data.io.storage import Location
 from nextstop.errors import InputError
 from nextstop.pipelines.tuning.records import Search
 from nextstop.pipelines.tuning.trial import Outcome

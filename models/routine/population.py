@@ -1,0 +1,113 @@
+"""What other people say about one user's places: the whole city, and the user's DTW neighbours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextstop.arrays import Bools, Float32s, Float64s, Int64s, read_only
+from nextstop.data.tasks import Task
+from nextstop.data.trajectories import Trajectories
+from nextstop.models.routine.episodes import Episode, UserTimeline
+from nextstop.models.routine.places import UserPlaces, cell_keys, cells_around, positions
+from nextstop.models.routine.settings import RoutineSettings
+from nextstop.models.routine.views import usual_likeness
+from nextstop.models.similarity import NOBODY, SignatureIndex, signatures_of
+
+LENT_CELLS = 16
+"""How many cells the neighbours lend to a short history, and how many the city does."""
+LENDING_RADIUS_CELLS = 3
+NEIGHBOUR_RECORDS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class CityStatistics:
+    """What every user of a city can draw on."""
+
+    cells: Int64s
+    """The key of every visited cell, ascending."""
+    visits: Int64s
+    index: SignatureIndex | None
+
+    @classmethod
+    def of(cls, task: Task, searchable: bool) -> CityStatistics:
+        x, y = np.nonzero(task.cell_visits)
+        return cls(
+            read_only(cell_keys(x, y), np.int64),
+            read_only(task.cell_visits[x, y], np.int64),
+            SignatureIndex.of(task) if searchable and not task.private else None,
+        )
+
+    def visits_of_others(self, keys: Int64s, timeline: UserTimeline) -> Int64s:
+        """The records that other users have in these cells.
+
+        The user's own must not count: in training they include the answers.
+        """
+        own, own_visits = np.unique(cell_keys(timeline.x, timeline.y), return_counts=True)
+        at = positions(self.cells, keys)
+        everyone = self.visits[at] * (at >= 0)
+        others: Int64s = everyone - np.append(own_visits, 0)[positions(own, keys)]
+        return others
+
+
+@dataclass(frozen=True, eq=False)
+class PopulationFeatures:
+    """Other people, as one episode sees them."""
+
+    town: CityStatistics
+    lent_cells: Int64s
+    """The keys of cells that join a short history's own."""
+    neighbours: Trajectories | None = None
+    days_off: Bools | None = None
+
+    @classmethod
+    def of(
+        cls, task: Task, town: CityStatistics, episode: Episode, settings: RoutineSettings
+    ) -> PopulationFeatures:
+        timeline, seen = episode.timeline, episode.seen
+        if len(seen) >= settings.short_history_records:
+            return cls(town, np.empty(0, np.int64))
+        own = cell_keys(timeline.x[seen], timeline.y[seen])
+        nearby = np.setdiff1d(cells_around(own, LENDING_RADIUS_CELLS), own)
+        lent = _heaviest(nearby, town.visits_of_others(nearby, timeline))
+        if town.index is None:
+            return cls(town, lent)
+
+        visible = task.history.take(np.array([timeline.user])).where(np.isin(timeline.placed, seen))
+        query = signatures_of(visible, task.days_off, int(timeline.day[episode.asked[0]]))
+        found, _ = town.index.nearest(query, np.array([timeline.user]), settings.neighbours)
+        neighbours = task.history.take(found[found != NOBODY])
+        to_end = np.repeat(neighbours.offsets[1:], neighbours.counts) - np.arange(neighbours.n_rows)
+        neighbours = neighbours.where(to_end <= NEIGHBOUR_RECORDS)
+        theirs = _heaviest(*np.unique(_keys(neighbours), return_counts=True))
+        return cls(town, np.append(lent, theirs), neighbours, task.days_off)
+
+    def city_shares(self, places: UserPlaces) -> Float64s:
+        """Other people's visits to each place, against their mean for the user's places."""
+        visits = self.town.visits_of_others(cell_keys(places.x, places.y), places.episode.timeline)
+        shares: Float64s = (visits + 1) / (visits.mean() + 1) + 0.01
+        return shares
+
+    def neighbour_shares(self, places: UserPlaces) -> Float32s:
+        """Each place's share of the neighbours' records at each asked time. (n_asked, n_places)."""
+        timeline, asked = places.episode.timeline, places.episode.asked
+        if self.neighbours is None or self.days_off is None:
+            return np.zeros((len(asked), len(places)), np.float32)
+        keys = cell_keys(places.x, places.y)
+        order = np.argsort(keys)
+        place = np.append(order, len(places))[positions(keys[order], _keys(self.neighbours))]
+        n_slots = timeline.grid.slots_per_day
+        time = self.days_off[self.neighbours.day] * n_slots + self.neighbours.slot
+        counts = np.zeros((2 * n_slots, len(places) + 1), np.float32)
+        np.add.at(counts, (time, place), 1)
+        weights = usual_likeness(timeline, asked) @ counts
+        shares: Float32s = weights[:, :-1] / (weights.sum(axis=1, keepdims=True) + 1)
+        return shares
+
+
+def _keys(records: Trajectories) -> Int64s:
+    return cell_keys(records.x.astype(np.int64), records.y.astype(np.int64))
+
+
+def _heaviest(keys: Int64s, weights: Int64s) -> Int64s:
+    order = np.argsort(-weights, kind="stable")[:LENT_CELLS]
+    return keys[order[weights[order] > 0]]

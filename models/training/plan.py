@@ -1,0 +1,172 @@
+"""What a network hands to the training loop: its examples, its modules and its losses."""
+
+import hashlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+import pyarrow as pa
+import torch
+from numpy.typing import NDArray
+from pydantic import Field
+from torch import Tensor, nn
+
+from nextstop.arrays import Int64s
+from nextstop.models.settings import Settings
+
+Batch = Mapping[str, Tensor]
+Weights = dict[str, dict[str, Tensor]]
+"""For each lesson, the state of its learner's `modules`, keyed `module.parameter`, on the CPU."""
+
+WARM_UP = 0.03
+"""The share of all steps over which the learning rate rises from zero."""
+
+
+class TrainingSettings(Settings):
+    """What every network has. A subclass repeats a field to give it another default."""
+
+    epochs: int = Field(10, ge=1)
+    """The most epochs to train. The learning rate falls over this many."""
+    patience: int = Field(3, ge=1)
+    """Stop after this many epochs without a lower validation error."""
+    batch_size: int = Field(256, ge=1)
+    """Examples in a step, over all workers together."""
+    learning_rate: float = Field(1e-3, gt=0)
+    """AdamW's highest rate."""
+    weight_decay: float = Field(0.01, ge=0)
+    """AdamW's decay."""
+    gradient_clip: float = Field(1.0, gt=0)
+    """The largest norm of a module's gradient."""
+    epoch_examples: int = Field(500_000, ge=1)
+    """The most examples in an epoch. Of more, each epoch draws a fresh sample."""
+    validation_examples: int = Field(50_000, ge=1)
+    """The most examples to validate on. Of more, every epoch uses the same sample."""
+
+
+class Examples(Protocol):
+    """Numbered examples that belong to users: a dataclass of arrays, scalars and such classes."""
+
+    @property
+    def counts(self) -> Int64s:
+        """Each user's number of examples. They are numbered user by user. Shape (n_users,)."""
+
+    def take(self, users: Int64s) -> Self:
+        """Only these users, ascending, holding no more data than their examples need."""
+
+    def batch(self, examples: Int64s, random: np.random.Generator) -> Mapping[str, NDArray[Any]]:
+        """Fresh, writable arrays for these examples. Any randomness must come from `random`."""
+
+
+class Learner(ABC):
+    """Modules that train together, each with an optimiser and a loss of its own."""
+
+    def __init__(self, settings: TrainingSettings, **modules: nn.Module) -> None:
+        self.settings = settings
+        self.modules = nn.ModuleDict(modules)
+
+    @abstractmethod
+    def losses(self, tracked: Mapping[str, nn.Module], batch: Batch) -> dict[str, Tensor]:
+        """Mean losses. Each module minimises the one under its name; others are only logged.
+
+        A module's own loss must come from one call of `tracked[name]`, which averages gradients
+        across workers, and every parameter must take part in it. To use a module in another's
+        loss, call `self.modules[name]`. Runs under mixed precision on a GPU.
+        """
+
+    @abstractmethod
+    def scores(self, batch: Batch) -> dict[str, Tensor]:
+        """Validation measures, each of shape (batch,). Runs in evaluation mode.
+
+        `error` picks the best epoch and is what a search minimises, so its meaning must not
+        depend on a setting such as a loss weight.
+        """
+
+    def optimiser(self, name: str) -> torch.optim.Optimizer:
+        """A module's optimiser, with its highest learning rate. Its state must be tensors."""
+        return torch.optim.AdamW(
+            self.modules[name].parameters(),
+            self.settings.learning_rate,
+            weight_decay=self.settings.weight_decay,
+            fused=True,
+        )
+
+    def schedule(self, progress: float) -> float:
+        """The share of the highest learning rate to use, as `progress` runs from 0 to 1."""
+        return min(progress / WARM_UP, 0.5 + 0.5 * math.cos(math.pi * progress))
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingUnit:
+    """One learner and its data."""
+
+    name: str
+    """Letters, digits and hyphens: it names files."""
+    learner: Callable[[], Learner]
+    """Builds the learner, on the CPU, with torch already seeded. It travels to workers."""
+    training: Examples
+    validation: Examples
+    """Without any, the last epoch counts as the best."""
+    fewest_steps: int = 1
+    """An epoch goes through a small set of examples again until it has taken this many."""
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingPlan:
+    """All that one model has to learn. Lessons advance side by side, and each stops by itself."""
+
+    model: str
+    settings: TrainingSettings
+    seed: int
+    lessons: list[TrainingUnit]
+    data_digest: str
+    """A hash of all examples, including those that `share` has left to other ranks."""
+
+    @classmethod
+    def of(
+        cls, model: str, settings: TrainingSettings, seed: int, lessons: list[TrainingUnit]
+    ) -> Self:
+        digest = hashlib.sha256()
+        for part in _contents([(each.name, each.training, each.validation) for each in lessons]):
+            digest.update(part)
+        return cls(model, settings, seed, lessons, digest.hexdigest())
+
+    def share(self, rank: int, ranks: int) -> Self:
+        """The course with only one rank's users. Ranks get about equally many examples."""
+        lessons = []
+        for lesson in self.lessons:
+            training, validation = lesson.training, lesson.validation
+            users = _dealt_users(training.counts, rank, ranks)
+            if not len(users):  # Fewer users than ranks, and every rank must take every step.
+                users = np.flatnonzero(training.counts)
+            validation = validation.take(_dealt_users(validation.counts, rank, ranks))
+            lessons.append(replace(lesson, training=training.take(users), validation=validation))
+        return replace(self, lessons=lessons)
+
+
+def _dealt_users(counts: Int64s, rank: int, ranks: int) -> Int64s:
+    """One rank's users, when those with examples are dealt by size, back and forth."""
+    by_size = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    turn = np.arange(len(by_size)) % (2 * ranks)
+    users: Int64s = np.sort(by_size[np.minimum(turn, 2 * ranks - 1 - turn) == rank])
+    return users
+
+
+def _contents(value: Any) -> Iterator[Any]:
+    """The bytes of every array and scalar inside `value`, settings aside."""
+    if isinstance(value, Settings):  # A checkpoint compares those by name.
+        return
+    if is_dataclass(value):
+        yield from _contents([getattr(value, field.name) for field in fields(value)])
+    elif isinstance(value, Mapping):
+        yield from _contents(list(value.items()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _contents(item)
+    elif isinstance(value, np.ndarray):
+        yield f"{value.dtype}{value.shape}".encode()
+        yield np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+    else:
+        yield repr(value.to_pylist() if isinstance(value, pa.Array) else value).encode()

@@ -1,0 +1,1 @@
+"""Files, tables, object stores and stored formats."""

@@ -1,0 +1,1 @@
+"""From raw points to records: cleaning, clocks, calendars and gridding."""

@@ -1,0 +1,1 @@
+"""Distances, projections and the one tessellation."""

@@ -1,0 +1,1 @@
+"""Outputs and the files beside them: guards, manifests, locks and resuming."""

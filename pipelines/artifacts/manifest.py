@@ -1,0 +1,138 @@
+"""The file beside a prediction that says how it was made, and how to make it again."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+from pydantic import BaseModel
+
+from nextstop import __version__
+from nextstop.data.grid import Grid
+from nextstop.data.io.documents import Document
+from nextstop.data.io.options import ReadOptions
+from nextstop.data.io.storage import Location
+from nextstop.data.io.tables import TableInput, is_path
+from nextstop.data.tasks import Task
+from nextstop.errors import InputError
+from nextstop.models import registry
+from nextstop.models.base import MODEL_FILE, SavedModel
+from nextstop.models.forecaster import Forecaster, Request
+from nextstop.pipelines.artifacts.guard import Target, holds
+from nextstop.pipelines.artifacts.outputs import table_target
+from nextstop.pipelines.artifacts.resuming import is_unfinished
+from nextstop.pipelines.tasks.questions import read_task
+
+
+class Input(BaseModel, frozen=True):
+    path: str | None
+    """None for a table that was in memory."""
+    sha256: str
+    """Of the records that the model saw and the slots asked, whatever their format and order."""
+
+    @classmethod
+    def of(cls, given: TableInput, sha256: str) -> Self:
+        return cls(path=Location.of(given).absolute if is_path(given) else None, sha256=sha256)
+
+
+class Question(NamedTuple):
+    """What `predict` was asked of one city."""
+
+    input: Input
+    reading: ReadOptions
+    days: int | None
+    start: str | None
+    request: Request
+
+
+class Manifest(Document):
+    describes = "a prediction that `nextstop predict` wrote"
+
+    format_version: int = 1
+    nextstop_version: str
+    input: Input
+    reading: ReadOptions
+    grid: Grid
+    days: int | None
+    start: str | None
+    request: Request
+    model: str
+    settings: dict[str, Any]
+    seed: int
+    has_weights: bool
+    """Whether the fitted model is in a folder beside the output."""
+    output_sha256: str
+    notes: Mapping[str, int]
+
+    @classmethod
+    def beside(cls, output: Location) -> Self:
+        return cls.read(manifest_of(output))
+
+    def reopen(
+        self, output: Location, data: TableInput | None = None
+    ) -> tuple[Forecaster[Any, Any], Task]:
+        """The fitted model and the task behind `output`. `data` is the input, if it has moved."""
+        if output.sha256() != self.output_sha256:
+            raise InputError(f"{output} has changed since it was predicted. Predict it again.")
+        if data is None and (data := self.input.path) is None:
+            raise InputError(f"{output} was predicted from a table in memory. Pass it as `data`.")
+        if is_path(data) and not (Location.of(data).is_file() or Location.of(data).is_folder()):
+            raise InputError(f"{output} was predicted from {data}, which is gone. Use --data PATH.")
+        task = read_task(data, self.reading, self.days, self.start)
+        if task.sha256() != self.input.sha256:
+            raise InputError(
+                f"the data is not what {output} was predicted from. "
+                "Give the original with --data PATH, or predict again."
+            )
+        if self.has_weights:
+            model = registry.load(model_folder_of(output))
+        else:
+            model = registry.create(self.model, self.settings, self.seed)
+        assert isinstance(model, Forecaster)
+        return model, task
+
+
+def write_manifest(
+    output: Location,
+    question: Question,
+    task: Task,
+    model: Forecaster[Any, Any],
+    notes: Mapping[str, int],
+) -> None:
+    """Describe a finished `output`, and keep its model beside it."""
+    if has_weights := bool(model.weights()):
+        model.save(model_folder_of(output))
+    Manifest(
+        **question._asdict(),
+        nextstop_version=__version__,
+        grid=task.history.grid,
+        model=model.name,
+        settings=model.settings.model_dump(mode="json"),
+        seed=model.seed,
+        has_weights=has_weights,
+        output_sha256=output.sha256(),
+        notes=notes,
+    ).write(manifest_of(output))
+
+
+def forecast_targets(output: Location, is_named: bool) -> list[Target]:
+    """A forecast and the files beside it. `is_named` says that the user chose its name."""
+    return [
+        table_target(output, None if is_named else _is_forecast),
+        Target.of_document(manifest_of(output), Manifest),
+        Target.of_document(model_folder_of(output) / MODEL_FILE, SavedModel),
+    ]
+
+
+def _is_forecast(file: Location) -> bool:
+    # An interrupted run may have written the file, and not yet its manifest.
+    return is_unfinished(file.sibling("")) or (
+        holds(manifest_of(file), Manifest) and Manifest.beside(file).output_sha256 == file.sha256()
+    )
+
+
+def manifest_of(output: Location) -> Location:
+    return output.sibling(f"{output.name}.manifest.json")
+
+
+def model_folder_of(output: Location) -> Location:
+    """Where the fitted model is kept, if it has weights, so that `explain` need not fit again."""
+    return output.sibling(f"{output.name}.model")

@@ -1,0 +1,42 @@
+"""What the commands that answer shard by shard do with their answers: a file, or a table."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from nextstop.data.io.storage import Location
+from nextstop.data.io.writing import check_output
+from nextstop.pipelines.artifacts.guard import Target
+
+log = logging.getLogger("nextstop")
+
+
+@dataclass(frozen=True)
+class Written:
+    """Answers in a file."""
+
+    path: str
+    users: int
+    rows: int
+    notes: dict[str, int]
+    """Counts of notable cases, such as users who got a fallback."""
+
+
+def table_target(output: Location, is_ours: Callable[[Location], bool] | None = None) -> Target:
+    """A file for a table, in a format that can be written."""
+    check_output(output)
+    return Target(output, is_ours)
+
+
+def gathered(results: Sequence[tuple[pa.Table, Counter[str]]], *notes: Counter[str]) -> pa.Table:
+    """The shards' tables as one. Their counts of notable cases are logged, after `notes`."""
+    log_notes(sum((*notes, *(tally for _, tally in results)), Counter[str]()))
+    return pa.concat_tables(table for table, _ in results)
+
+
+def log_notes(notes: Counter[str]) -> None:
+    for note, count in (+notes).items():
+        log.info("%s: %d", note, count)

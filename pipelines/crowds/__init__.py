@@ -1,0 +1,1 @@
+"""From forecasts of people to counts that can be shared."""

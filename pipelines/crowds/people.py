@@ -1,0 +1,52 @@
+"""Which ids a crowd may take for people. Five ids of one person must not pass for five people."""
+
+import numpy as np
+
+from nextstop.arrays import Int64s
+from nextstop.data.io.options import ReadOptions
+from nextstop.data.io.prepared import is_prepared
+from nextstop.data.io.storage import Location
+from nextstop.data.io.tables import Source, TableInput, is_path
+from nextstop.data.io.tables.roles import TRACK_NAMES, folded
+from nextstop.data.trajectories import Trajectories
+from nextstop.errors import InputError
+
+MIN_JUDGED_IDS = 5
+"""Fewer ids than this are too few to tell people from tracks."""
+_MEND = "A crowd needs one id for each person: name that column with --columns uid=NAME."
+
+
+def refuse_track_column(given: TableInput, options: ReadOptions) -> None:
+    """Refuse a table whose ids are named as those of tracks, unless the user chose that column."""
+    if is_path(given) and is_prepared(Location.of(given)):
+        return
+    source = Source(given, options)
+    name = source.find("uid")
+    if name and not source.chosen("uid") and folded(name) in map(folded, TRACK_NAMES):
+        raise InputError(f"{source}: {name} numbers tracks, and a person may have many. {_MEND}")
+
+
+def lasting_users(history: Trajectories, users: Int64s) -> Int64s:
+    """Those of `users` whose ids last as a person's does: a day or more, where the data allows.
+
+    Raises `InputError` if the ids follow one another, as those of tracks or rotating ids do.
+    Each of `users` must have a record.
+    """
+    if len(users) < MIN_JUDGED_IDS:
+        return users
+    day = history.grid.slots_per_day
+    first, last = (
+        history.day[rows] * np.int64(day) + history.slot[rows]
+        for rows in (history.offsets[users], history.offsets[users + 1] - 1)
+    )
+    lasting = (last - first >= day) | (last.max() - first.min() < 2 * day)
+    if not lasting.any():
+        raise InputError(f"no id is seen for as long as a day, so they are not people. {_MEND}")
+    first, last = np.sort(first[lasting]), np.sort(last[lasting])
+    at_once = int((np.arange(1, len(first) + 1) - np.searchsorted(last, first)).max())
+    if len(first) >= max(2 * at_once, MIN_JUDGED_IDS):
+        raise InputError(
+            f"at most {at_once:,} of the {len(first):,} ids are in use at one time, so they seem "
+            f"to be tracks, or to change. {_MEND} If people come and go, use fewer --stale-days."
+        )
+    return np.compress(lasting, users)

@@ -1,0 +1,1 @@
+"""Jobs on a cluster, through the Jobs API."""

@@ -1,0 +1,1 @@
+"""The prediction tasks, over which each pipeline is written once."""

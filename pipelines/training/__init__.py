@@ -1,0 +1,1 @@
+"""Fitting a model, in this process or on Ray Train."""
