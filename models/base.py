@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import wraps
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -21,12 +22,14 @@ class SavedModel(Document):
 
     describes = "a saved model"
 
-    format_version: int = 1
+    format_version: int = 2
     model: str
     settings: dict[str, Any]
     seed: int
     files: dict[str, str]
     """For each weight file, the name that it is stored under, which begins with its hash."""
+    training_sketch: str | None = None
+    """See `Model.training_sketch`. Version 1 has none."""
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,24 @@ class Model[SettingsT: Settings]:
     """Its name in the registry."""
     settings_type: type[SettingsT]
 
-    @property
-    def runs_on_gpu(self) -> bool:
-        return type(self).use_gpu is not Model.use_gpu
+    is_fitted = False
+    """Whether `fit` or `restore` has been called."""
+    training_sketch: str | None = None
+    """Hashes of a sample of the training data, by which a score on that same data is noticed."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # Subclasses override these without calling the base class.
+        for name in {"fit", "restore"} & vars(cls).keys():
+            setattr(cls, name, _marking_fitted(vars(cls)[name]))
 
     def __init__(self, settings: SettingsT | None = None, seed: int = 0) -> None:
         self.settings = settings or self.settings_type.parse({})
         self.seed = seed
+
+    @property
+    def runs_on_gpu(self) -> bool:
+        return type(self).use_gpu is not Model.use_gpu
 
     def weights(self) -> dict[str, bytes]:
         """What fitting learned, as files: safetensors, LightGBM text, Parquet or JSON."""
@@ -58,6 +72,7 @@ class Model[SettingsT: Settings]:
 
     def restore(self, weights: Mapping[str, bytes]) -> None:
         """Take back what `weights` returned. Nothing may be unpickled."""
+        self.is_fitted = True
 
     def use_gpu(self) -> None:
         """Predict on this process's GPU from now on. Only networks can."""
@@ -79,7 +94,7 @@ class Model[SettingsT: Settings]:
 
     def fingerprint(self) -> str:
         """A hash of everything in this model that decides its answers."""
-        description = self._describe(self.weights()).model_dump()
+        description = self._describe(self.weights()).model_dump(exclude={"training_sketch"})
         return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()
 
     def _describe(self, weights: Mapping[str, bytes]) -> SavedModel:
@@ -88,7 +103,17 @@ class Model[SettingsT: Settings]:
             settings=self.settings.model_dump(mode="json"),
             seed=self.seed,
             files={name: stored_name(name, content) for name, content in weights.items()},
+            training_sketch=self.training_sketch,
         )
+
+
+def _marking_fitted(method: Callable[..., None]) -> Callable[..., None]:
+    @wraps(method)
+    def run(model: Model[Any], /, *arguments: Any, **keywords: Any) -> None:
+        method(model, *arguments, **keywords)
+        model.is_fitted = True
+
+    return run
 
 
 def stored_name(name: str, content: bytes) -> str:

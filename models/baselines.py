@@ -47,9 +47,6 @@ class _Counting[SettingsT: Settings](Forecaster[SettingsT, None]):
     def predict_steps(self, city: City[None], users: Int64s, later: Trajectories) -> Trajectories:
         return self._follow_rule(city.task.history.take(users), later, later)
 
-    def _pool(self, task: Task) -> None:
-        return None
-
     def _predict(
         self, city: City[None], users: Int64s, request: Request, tally: Counter[str]
     ) -> Forecast:

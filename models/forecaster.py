@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +43,9 @@ class Forecaster[SettingsT: Settings, SummaryT](Model[SettingsT], ABC):
     """Use: `fit` once, `prepare` once for each city, then `predict` any of its users.
 
     A user's answer depends on the seed and the user's id, never on who else is in the call.
+
+    A model that needs to know of other users overrides `_summarize` and `_merge`, which see the
+    city one partition of users at a time. One that overrides `_pool` gets the whole city at once.
     """
 
     has_objectives: ClassVar[bool] = False
@@ -94,9 +97,20 @@ class Forecaster[SettingsT: Settings, SummaryT](Model[SettingsT], ABC):
     def seconds_per_user(self, task: Task) -> float:
         """A rough cost on one core. It sizes shards, and decides whether Ray is worth starting."""
 
-    @abstractmethod
+    def _summarize(self, partition: Task) -> Any:
+        """What predictions need to know of the users of one partition. It must pickle."""
+
+    def _merge(self, summaries: Sequence[Any], task: Task) -> SummaryT:
+        """Combine the partitions' summaries, which come in the order of their users.
+
+        The result is read-only arrays or a dataclass of them, and must not depend on where the
+        partitions were cut. Of `task`, use the grid, the days and the calendar, and no records.
+        """
+        return cast(SummaryT, None)
+
     def _pool(self, task: Task) -> SummaryT:
-        """What all of a city's predictions share: read-only arrays, or a dataclass of them."""
+        """What all of a city's predictions share. They find it in `City.pool`."""
+        return self._merge([self._summarize(part) for part in task.partitions()], task)
 
     @abstractmethod
     def _predict(

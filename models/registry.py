@@ -1,12 +1,17 @@
 """Every model by name. A model's module is imported only when the model is used."""
 
+import re
 from collections.abc import Mapping
+from importlib.metadata import entry_points
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, cast
 
 from nextstop.data.io.storage import Location, PathLike
 from nextstop.errors import InputError, unknown_name
 from nextstop.models.base import MODEL_FILE, Model, SavedModel, stored_name
+
+ENTRY_POINTS = "nextstop.models"
+"""The group under which installed packages name their models."""
 
 FORECASTERS = {
     "routine": "routine:Routine",
@@ -28,13 +33,60 @@ DESTINATION_MODELS = {
     "random-forest": "trip_baselines:RandomForest",
 }
 MODELS = FORECASTERS | DESTINATION_MODELS
+"""The built-in models."""
+
+_registered: dict[str, type[Model[Any]]] = {}
+
+
+def register_model[M: Model[Any]](kind: type[M]) -> type[M]:
+    """Make a model of your own known by its name, to every function in this process.
+
+    The command line and other processes find it through a package's entry points instead, in the
+    group `nextstop.models`.
+
+    Parameters
+    ----------
+    kind
+        A subclass of `Forecaster` or `DestinationModel`. It replaces any that was registered
+        under its `name` before.
+
+    Returns
+    -------
+    type
+        `kind` itself, so that this can be a decorator.
+
+    Raises
+    ------
+    InputError
+        If it lacks a `name` or a `settings_type`, or has the name of a built-in model.
+    """
+    name = getattr(kind, "name", "")
+    if not (re.fullmatch(r"\w[\w-]*", name) and hasattr(kind, "settings_type")):
+        raise InputError(
+            f"{kind.__name__} needs a `settings_type`, and a `name` of letters, digits and hyphens."
+        )
+    if name in MODELS:
+        raise InputError(f"{name} is a built-in model. Give {kind.__name__} another `name`.")
+    _registered[name] = kind
+    return kind
+
+
+def names() -> list[str]:
+    """The built-in, the registered and the installed models."""
+    return [*MODELS, *_registered, *(entry_points(group=ENTRY_POINTS).names - _registered.keys())]
+
+
+def is_known(name: str) -> bool:
+    return name in MODELS or name in names()
 
 
 def model_type(name: str) -> type[Model[Any]]:
-    if name not in MODELS:
-        raise InputError(unknown_name("model", name, list(MODELS)))
-    found: type[Model[Any]] = resolve_name(f"nextstop.models.{MODELS[name]}")
-    return found
+    if name in MODELS:
+        return cast(type[Model[Any]], resolve_name(f"nextstop.models.{MODELS[name]}"))
+    if not is_known(name):
+        mend = "A model of your own needs nextstop.register_model, or an entry point."
+        raise InputError(f"{unknown_name('model', name, names())} {mend}")
+    return _registered.get(name) or register_model(entry_points(group=ENTRY_POINTS)[name].load())
 
 
 def create(name: str, settings: Mapping[str, Any] | None = None, seed: int = 0) -> Model[Any]:
@@ -53,4 +105,5 @@ def load(folder: PathLike | Location) -> Model[Any]:
         if stored_name(name, weights[name]) != stored:
             raise InputError(f"{location / stored} is damaged: its hash differs from its name.")
     model.restore(weights)
+    model.training_sketch = saved.training_sketch
     return model

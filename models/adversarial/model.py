@@ -79,7 +79,7 @@ class Adversarial(
             cell_meters=grid.cell_meters, slots_per_day=grid.slots_per_day, bands=bands
         )
         for task in data:
-            self._pool(task)
+            self._check_grid(task)
         centre = float(timelines.rows["x"].mean()), float(timelines.rows["y"].mean())
         learner = partial(AdversarialLearner, settings, grid.slots_per_day, centre)
         members = [np.isin(group, band) for band in bands]
@@ -126,7 +126,10 @@ class Adversarial(
         )
         return min(seconds, ROLLOUT_SECONDS) if settings.feedback else seconds
 
-    def _pool(self, task: Task) -> None:
+    def _merge(self, summaries: Sequence[None], task: Task) -> None:
+        self._check_grid(task)
+
+    def _check_grid(self, task: Task) -> None:
         layout, grid = self._fitted(), task.history.grid
         if (grid.cell_meters, grid.slots_per_day) != (layout.cell_meters, layout.slots_per_day):
             raise InputError(

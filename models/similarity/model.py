@@ -1,11 +1,12 @@
 """The `similarity` forecaster: its four steps, put together for each user."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from nextstop.arrays import Float32s, Int64s, read_only
+from nextstop.arrays import Bools, Float32s, Int16s, Int64s, read_only
 from nextstop.data.seeding import user_seeds
 from nextstop.data.tasks import Task
 from nextstop.data.trajectories import Forecast, Slots
@@ -24,6 +25,7 @@ from nextstop.models.similarity.search import (
     random_matches,
 )
 from nextstop.models.similarity.settings import SimilaritySettings
+from nextstop.models.similarity.signatures import signatures_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +68,19 @@ class Similarity(Forecaster[SimilaritySettings, SimilaritySummary]):
             seconds += 7e-11 * blocks * LANES * table
         return seconds + 1e-7 * task.rows_per_user
 
-    def _pool(self, task: Task) -> SimilaritySummary:
+    def _summarize(self, partition: Task) -> tuple[Int16s, Bools]:
+        history = partition.history
+        return signatures_of(history, partition.days_off, partition.days.start), history.counts > 0
+
+    def _merge(self, summaries: Sequence[tuple[Int16s, Bools]], task: Task) -> SimilaritySummary:
+        signatures, has_records = map(np.concatenate, zip(*summaries, strict=True))
+        users = read_only(np.flatnonzero(has_records), np.int64)
         settings, of_day = self.settings, day_contexts(task.days_off)
         midnights = np.unique(of_day[task.days.start : task.days.stop])
         targets = (midnights[:, None] + np.arange(HALF_HOURS)).ravel()
         return SimilaritySummary(
-            SignatureIndex.of(task),
-            read_only(np.flatnonzero(task.history.counts), np.int64),
+            SignatureIndex.over(signatures, users),
+            users,
             of_day,
             slot_contexts(task.history.grid.slots_per_day),
             read_only(targets, np.int64),

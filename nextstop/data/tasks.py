@@ -1,7 +1,8 @@
 """What a forecaster may see and what it is asked. All masking happens here."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -15,6 +16,7 @@ from nextstop.errors import InputError
 
 Protocol = Literal["masked", "forecast", "next-step"]
 
+PARTITION_ROWS = 1 << 22
 MAX_FORECAST_DAYS = 366
 MAX_HIDDEN_USERS = 3000
 """As many users as the challenge masks in a city."""
@@ -62,6 +64,16 @@ class Task:
             np.tile((day + self.days.start).astype(np.int16), len(users)),
             np.tile(slot.astype(np.int16), len(users)),
         )
+
+    def partitions(self) -> Iterator[Task]:
+        """The same question for each run of whole users, who are numbered from 0 in it."""
+        for first, stop in self.history.partitions(PARTITION_ROWS):
+            yield replace(
+                self,
+                history=self.history.between(first, stop),
+                users=self.users[slice(*np.searchsorted(self.users, [first, stop]))] - first,
+                record_times=self.record_times and self.record_times.between(first, stop),
+            )
 
     def sha256(self) -> str:
         """A hash of what may be seen and what is asked."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -81,6 +82,17 @@ class Slots:
         rows, offsets = rows_of_groups(self.offsets, users)
         return self._with_rows(rows, ids=self.ids.take(users), offsets=offsets)
 
+    def between(self, first: int, stop: int) -> Self:
+        """The users from `first` up to `stop`, numbered from 0, without copying their rows."""
+        offsets = self.offsets[first : stop + 1]
+        rows = slice(offsets[0], offsets[-1])
+        return self._with_rows(rows, ids=self.ids[first:stop], offsets=offsets - offsets[0])
+
+    def partitions(self, rows: int) -> list[tuple[int, int]]:
+        """The bounds of runs of whole users that have about this many rows each."""
+        firsts = np.searchsorted(self.offsets, np.arange(0, max(self.n_rows, 1), rows))
+        return list(pairwise(np.unique([*firsts, self.n_users]).tolist()))
+
     def times(self) -> Slots:
         """Who and when, without where."""
         return Slots(self.grid, self.ids, self.offsets, self.day, self.slot)
@@ -99,7 +111,7 @@ class Slots:
         offsets = offsets_of(np.concatenate([part.counts for part in parts]))
         return cls(parts[0].grid, ids, offsets, **columns)
 
-    def _with_rows(self, rows: NDArray[Any], **changes: Any) -> Self:
+    def _with_rows(self, rows: NDArray[Any] | slice, **changes: Any) -> Self:
         columns = {name: getattr(self, name)[rows] for name in self.row_types}
         return replace(self, **columns, **changes)
 

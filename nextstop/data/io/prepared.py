@@ -3,7 +3,7 @@
 import hashlib
 import posixpath
 import re
-from itertools import pairwise
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -60,18 +60,14 @@ def write_prepared(records: Records, folder: PathLike | Location) -> None:
 
     location = Location.of(folder)
     check_prepared_output(location)
-    firsts = np.searchsorted(records.offsets, np.arange(0, max(records.n_rows, 1), SHARD_ROWS))
-    bounds = np.unique([*firsts, records.n_users])
     shards: list[str] = []
-    for first, end in pairwise(bounds):
-        offsets = records.offsets[first : end + 1]
-        rows, own = slice(offsets[0], offsets[-1]), (offsets - offsets[0]).astype(np.int32)
+    for part in starmap(records.between, records.partitions(SHARD_ROWS)):
+        offsets = part.offsets.astype(np.int32)
         columns = {
-            name: pa.ListArray.from_arrays(own, getattr(records, name)[rows])
+            name: pa.ListArray.from_arrays(offsets, getattr(part, name))
             for name in Records.row_types
         }
-        sink = pa.BufferOutputStream()
-        table = pa.table({"uid": records.ids[first:end], **columns})
+        sink, table = pa.BufferOutputStream(), pa.table({"uid": part.ids, **columns})
         parquet.write_table(table, sink, compression="zstd", write_statistics=False)
         content = sink.getvalue().to_pybytes()
         shards.append(f"shard-{len(shards):05}-{_digest(content)}.parquet")
