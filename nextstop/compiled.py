@@ -21,15 +21,15 @@ def kernel[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]: ...
 def kernel(function: Any = None, /, **options: Any) -> Any:
     """Compile a function with Numba: single-threaded, without the GIL, cached on disk.
 
-    Numba notices only edits to a kernel's own file, and serves stale code after a callee in
-    another file changes. So the cache folder is named after the sources of those callees,
-    which the kernel's module must import by name.
+    Numba serves stale code after a callee in another file changes, and fails on a cache that
+    names a module which has since moved. So the cache folder is named after the sources of the
+    kernel and of its callees, which the kernel's module must import by name.
     """
     if function is None:
         return partial(kernel, **options)
     config = cast(Any, numba.config)
     configured = config.CACHE_DIR
-    folder = _cache_folder(configured, _callees_digest(function.__module__))
+    folder = _cache_folder(configured, _sources_digest(function.__module__))
     config.CACHE_DIR = folder or configured
     try:
         return numba.njit(cache=bool(folder), nogil=True, error_model="numpy", **options)(function)
@@ -62,11 +62,10 @@ def _writable(folder: Path) -> str:
 
 
 @cache
-def _callees_digest(module: str) -> str:
-    """A digest of every other source file whose kernels `module` can reach."""
+def _sources_digest(module: str) -> str:
+    """A digest of a module's source, and of every other whose kernels it can reach."""
     kernels = filter(is_jitted, vars(sys.modules[module]).values())
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(Path(str(sys.modules[module].__file__)).read_bytes())
     for callee in sorted({found.__module__ for found in kernels} - {module}):
-        digest.update(Path(str(sys.modules[callee].__file__)).read_bytes())
-        digest.update(_callees_digest(callee).encode())
+        digest.update(_sources_digest(callee).encode())
     return digest.hexdigest()[:16]
