@@ -1,26 +1,36 @@
-"""The job that a worker does for one shard of a crowd: sum its users' probabilities."""
+"""The query behind a crowd: sum the users' probabilities by cell and slot."""
 
 from collections import Counter
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from nextstop.actors.forecasting import ForecastJob
+from nextstop.actors.forecasting import AnyForecaster, UserQuery
 from nextstop.arrays import Int64s
+from nextstop.models.forecaster import City
 
 PERSON = 1_000_000
 """People are counted in whole millionths, whose sum is the same in any order."""
+CELLS_PER_ROW = 5
+"""A row with this many likeliest cells is taken to weigh as much as a row of predictions."""
 
 Headcount = dict[tuple[int, int], Int64s]
 """For each cell `(x, y)`, the millionths of a person in every slot asked for."""
 
 
-@dataclass(frozen=True, eq=False)
-class CrowdJob(ForecastJob):
+class CrowdQuery(UserQuery[Headcount]):
     """The task must ask for every slot. Without probabilities, a user is whole in one cell."""
 
-    def __call__(self, users: Int64s) -> tuple[Headcount, Counter[str]]:
-        forecast, tally = self.forecast(users)
+    activity = "Counting users"
+
+    @property
+    def rows_per_item(self) -> float:
+        return self.task.rows_per_user * max(self.request.top / CELLS_PER_ROW, 1)
+
+    def answer(
+        self, model: AnyForecaster, city: City[Any], users: Int64s, tally: Counter[str]
+    ) -> Headcount:
+        forecast = model.predict(city, users, self.request, tally)
         x, y, chance = forecast.top_x, forecast.top_y, forecast.top_probability
         if not self.request.top:
             x, y = forecast.x[:, None], forecast.y[:, None]
@@ -36,4 +46,4 @@ class CrowdJob(ForecastJob):
         position = start[cell].reshape(len(users), n_slots, -1) + np.arange(n_slots)[:, None]
         sums = np.bincount(position.ravel(), shares, len(cells) * n_slots).astype(np.int64)
         places = (divmod(number, stride) for number in cells.tolist())
-        return dict(zip(places, sums.reshape(-1, n_slots), strict=False)), tally
+        return dict(zip(places, sums.reshape(-1, n_slots), strict=False))

@@ -1,59 +1,93 @@
-"""The jobs that a worker does for one shard of prefixes: rank, fill gaps, or score."""
+"""Queries about unfinished trips: rank their destinations, fill their gaps, or score them."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from nextstop.actors.query import Query, ScoredQuery
 from nextstop.arrays import Float64s, Int64s
 from nextstop.data.trips.answers import Located
 from nextstop.data.trips.trips import Trips
-from nextstop.metrics.destinations import DEPTHS, measure_answers
+from nextstop.metrics.destinations import DEPTHS, TITLES, TripScores, measure_answers
+from nextstop.metrics.intervals import UserMeasure
 from nextstop.models.destination import DestinationModel, History
 
+type AnyModel = DestinationModel[Any, Any]
+type TripMeasures = dict[str, Float64s]
+
+MIN_SECONDS = 1e-4
+"""Shards are sized as if a prefix took at least this long, which bounds their memory."""
+
 
 @dataclass(frozen=True, eq=False)
-class PrefixJob:
-    """What the jobs share: a fitted model, a history that it has prepared, and the prefixes."""
+class PrefixQuery[Result](Query[Result]):
+    """A query whose items are the prefixes of trips."""
 
-    model: DestinationModel[Any, Any]
-    past: History[Any]
+    history: Trips
     prefixes: Trips
-    gpu: bool
+
+    @property
+    def items(self) -> Int64s:
+        return np.arange(self.prefixes.n_trips)
+
+    @property
+    def n_users(self) -> int:
+        return self.prefixes.n_users
 
     @cached_property
-    def placed_model(self) -> DestinationModel[Any, Any]:
-        """The model on this worker's device, which the driver may not have."""
-        if self.gpu:
-            self.model.use_gpu()
-        return self.model
+    def digest(self) -> str:
+        return f"{self.history.sha256()} {self.prefixes.sha256()}"
+
+    def seconds_per_item(self, model: AnyModel) -> float:
+        return max(model.seconds_per_prefix(), MIN_SECONDS)
+
+    def prepare(self, model: AnyModel) -> History[Any]:
+        return model.prepare(self.history)
 
 
 @dataclass(frozen=True, eq=False)
-class RankJob(PrefixJob):
+class DestinationQuery(PrefixQuery[pa.Table]):
     top: int
 
-    def __call__(self, shard: Int64s) -> tuple[pa.Table, Counter[str]]:
-        """The shard's rows of the output, and its counts of notable cases."""
-        prefixes, tally = self.prefixes.take(shard), Counter[str]()
-        ranked = self.placed_model.predict(self.past, prefixes, self.top, tally)
-        return ranked.table(prefixes), tally
+    activity = "Ranking destinations"
+
+    @property
+    def options(self) -> object:
+        return self.top
+
+    def answer(
+        self, model: AnyModel, history: History[Any], trips: Int64s, tally: Counter[str]
+    ) -> pa.Table:
+        prefixes = self.prefixes.take(trips)
+        return model.predict(history, prefixes, self.top, tally).table(prefixes)
+
+
+class RecoveryQuery(PrefixQuery[pa.Table]):
+    activity = "Filling gaps"
+
+    def answer(
+        self, model: AnyModel, history: History[Any], trips: Int64s, tally: Counter[str]
+    ) -> pa.Table:
+        prefixes = self.prefixes.take(trips)
+        return model.recover(history, prefixes).table(prefixes)
 
 
 @dataclass(frozen=True, eq=False)
-class RecoverJob(PrefixJob):
-    def __call__(self, shard: Int64s) -> tuple[pa.Table, Counter[str]]:
-        prefixes = self.prefixes.take(shard)
-        return self.placed_model.recover(self.past, prefixes).table(prefixes), Counter()
-
-
-@dataclass(frozen=True, eq=False)
-class TripScoreJob(PrefixJob):
+class ScoredDestinationQuery(PrefixQuery[TripMeasures], ScoredQuery[TripMeasures]):
     truth: Located
 
-    def __call__(self, shard: Int64s) -> tuple[dict[str, Float64s], Counter[str]]:
-        tally = Counter[str]()
-        ranked = self.placed_model.predict(self.past, self.prefixes.take(shard), max(DEPTHS), tally)
-        return measure_answers(ranked, self.truth.take(shard)), tally
+    def answer(
+        self, model: AnyModel, history: History[Any], trips: Int64s, tally: Counter[str]
+    ) -> TripMeasures:
+        ranked = model.predict(history, self.prefixes.take(trips), max(DEPTHS), tally)
+        return measure_answers(ranked, self.truth.take(trips))
+
+    def measures(self, shards: Sequence[TripMeasures]) -> dict[str, UserMeasure]:
+        values = {name: np.concatenate([shard[name] for shard in shards]) for name in TITLES}
+        scores = TripScores(self.prefixes.ids, self.prefixes.user, values)
+        return {name: scores.by_user(name) for name in TITLES}

@@ -1,6 +1,7 @@
-"""The jobs that a worker does for one shard of a city's users: predict it, or score it."""
+"""Queries about a city's users: forecast them, or score their forecasts."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,70 +9,93 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from nextstop.actors.query import Query, ScoredQuery
 from nextstop.arrays import Int64s
 from nextstop.data.io.output_columns import forecast_table
-from nextstop.data.trajectories import Forecast, Trajectories
+from nextstop.data.tasks import Task
+from nextstop.data.trajectories import Trajectories
+from nextstop.metrics.intervals import UserMeasure
 from nextstop.metrics.plausibility import plausibility
 from nextstop.metrics.scores import Edition, Scores, score
 from nextstop.models.forecaster import City, Forecaster, Request
 
+type AnyForecaster = Forecaster[Any, Any]
+
+STALE_DAYS = 14
+STALE = f"users last seen over {STALE_DAYS} days before the forecast begins"
+
 
 @dataclass(frozen=True, eq=False)
-class ForecastJob:
-    """What the jobs share: a fitted model, and a city that it has prepared."""
+class UserQuery[Result](Query[Result]):
+    """A query whose items are the users that a task asks about."""
 
-    model: Forecaster[Any, Any]
-    city: City[Any]
+    task: Task
     request: Request
-    gpu: bool
+
+    @property
+    def items(self) -> Int64s:
+        return self.task.users
+
+    @property
+    def n_users(self) -> int:
+        return len(self.task.users)
+
+    @property
+    def rows_per_item(self) -> float:
+        return self.task.rows_per_user
 
     @cached_property
-    def placed_model(self) -> Forecaster[Any, Any]:
-        """The model on this worker's device, which the driver may not have."""
-        if self.gpu:
-            self.model.use_gpu()
-        return self.model
+    def digest(self) -> str:
+        return self.task.sha256()
 
-    def forecast(self, users: Int64s) -> tuple[Forecast, Counter[str]]:
-        tally: Counter[str] = Counter()
-        return self.placed_model.predict(self.city, users, self.request, tally), tally
+    @property
+    def options(self) -> object:
+        return self.request
+
+    def seconds_per_item(self, model: AnyForecaster) -> float:
+        return model.seconds_per_user(self.task)
+
+    def prepare(self, model: AnyForecaster) -> City[Any]:
+        return model.prepare(self.task)
+
+
+class ForecastQuery(UserQuery[pa.Table]):
+    activity = "Predicting users"
+
+    def answer(
+        self, model: AnyForecaster, city: City[Any], users: Int64s, tally: Counter[str]
+    ) -> pa.Table:
+        if self.task.record_times is None:
+            last_day = self.task.history.last_days(users)
+            tally[STALE] += int(np.sum(last_day < self.task.days.start - STALE_DAYS))
+        return forecast_table(model.predict(city, users, self.request, tally))
 
 
 @dataclass(frozen=True, eq=False)
-class PredictJob(ForecastJob):
-    def __call__(self, users: Int64s) -> tuple[pa.Table, Counter[str]]:
-        """The shard's rows of the output, and its counts of notable cases."""
-        forecast, tally = self.forecast(users)
-        return forecast_table(forecast), tally
-
-
-@dataclass(frozen=True, eq=False)
-class ScoreJob(ForecastJob):
+class ScoredForecastQuery(UserQuery[Scores], ScoredQuery[Scores]):
     truth: Trajectories
     edition: Edition
     one_step_ahead: bool
     """Whether the model is shown each true row after it has answered for it."""
 
-    def __call__(self, users: Int64s) -> tuple[Scores, Counter[str]]:
-        task, truth = self.city.task, self.truth.take(users)
-        if self.one_step_ahead:
-            predicted, tally = self._steps(users, truth)
-        else:
-            forecast, tally = self.forecast(users)
-            predicted = forecast.at(truth)[0]
-        shares = plausibility(predicted, task.history.take(users), task.cell_visits)
-        return score(predicted, truth, self.edition, shares), tally
+    def answer(
+        self, model: AnyForecaster, city: City[Any], users: Int64s, tally: Counter[str]
+    ) -> Scores:
+        truth, history = self.truth.take(users), self.task.history.take(users)
+        # A user with no history gets the same fallback under every protocol.
+        stepped = (history.counts > 0) & self.one_step_ahead
+        x, y = np.empty_like(truth.x), np.empty_like(truth.y)
+        for chosen in filter(np.any, (stepped, ~stepped)):
+            own, rows = truth.take(np.flatnonzero(chosen)), np.repeat(chosen, truth.counts)
+            if chosen is stepped:
+                found = model.predict_steps(city, users[chosen], own)
+            else:
+                found, _ = model.predict(city, users[chosen], self.request, tally).at(own)
+            x[rows], y[rows] = found.x, found.y
+        predicted = truth.located(x, y)
+        shares = plausibility(predicted, history, self.task.cell_visits)
+        return score(predicted, truth, self.edition, shares)
 
-    def _steps(self, users: Int64s, truth: Trajectories) -> tuple[Trajectories, Counter[str]]:
-        """Users with no history get the same fallback as under the other protocols."""
-        known = self.city.task.history.counts[users] > 0
-        x, y, tally = np.empty_like(truth.x), np.empty_like(truth.y), Counter[str]()
-        rows = np.repeat(known, truth.counts)
-        if known.any():
-            later = truth.take(np.flatnonzero(known))
-            steps = self.placed_model.predict_steps(self.city, users[known], later)
-            x[rows], y[rows] = steps.x, steps.y
-        if not known.all():
-            fallback, tally = self.forecast(users[~known])
-            x[~rows], y[~rows] = fallback.x, fallback.y
-        return truth.located(x, y), tally
+    def measures(self, shards: Sequence[Scores]) -> dict[str, UserMeasure]:
+        scores = Scores.concatenate(shards)
+        return {name: scores.by_user(name) for name in scores.values}

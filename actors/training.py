@@ -22,13 +22,13 @@ class TrainJob:
     shares: list[ray.ObjectRef[TrainingPlan]]
     """One for each rank. A worker fetches only its own."""
     folder: Location | None
-    news: Queue | None
+    events: Queue | None
     """Where rank 0 tells the driver of its progress: a method of `Observer`, and its argument."""
 
     def __call__(self) -> dict[str, bytes] | DivergedError:
         """Each lesson's weights as safetensors, since Ray Train refuses to return tensors."""
         rank = ray.train.get_context().get_world_rank()
-        plan, relay = ray.get(self.shares[rank]), _Relay(None if rank else self.news)
+        plan, relay = ray.get(self.shares[rank]), _Relay(None if rank else self.events)
         try:
             weights = run_plan(plan, ray.train.torch.get_device(), self.folder, relay)
         except DivergedError as error:
@@ -39,16 +39,15 @@ class TrainJob:
 
 @dataclass(frozen=True)
 class _Relay(Observer):
-    news: Queue | None
+    events: Queue | None
 
     def advanced(self, epochs: float) -> None:
-        if self.news is not None:
-            self.news.put_nowait(("advanced", epochs))
+        if self.events is not None:
+            self.events.put_nowait(("advanced", epochs))
 
     def finished_epoch(self, measures: dict[str, float]) -> None:
-        if self.news is not None:
-            self.news.put_nowait(("finished_epoch", measures))
-        ray.train.report(measures)
+        if self.events is not None:
+            self.events.put_nowait(("finished_epoch", measures))
 
 
 @dataclass

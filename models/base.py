@@ -66,6 +66,11 @@ class Model[SettingsT: Settings]:
     def runs_on_gpu(self) -> bool:
         return type(self).use_gpu is not Model.use_gpu
 
+    @property
+    def has_learned(self) -> bool:
+        """Whether its answers depend on the data that it was fitted on."""
+        return bool(self.weights())
+
     def weights(self) -> dict[str, bytes]:
         """What fitting learned, as files: safetensors, LightGBM text, Parquet or JSON."""
         return {}

@@ -77,6 +77,10 @@ class DestinationModel[SettingsT: Settings, SummaryT](Model[SettingsT], ABC):
         if not self.has_recovery:
             raise InputError(f"{self.name} does not fill gaps. For --recovered, use mtsa-sc.")
 
+    @property
+    def has_learned(self) -> bool:
+        return bool(self._weights())
+
     def weights(self) -> dict[str, bytes]:
         return {LAYOUT_FILE: self.layout.model_dump_json().encode(), **self._weights()}
 

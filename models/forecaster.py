@@ -17,6 +17,7 @@ from nextstop.models.settings import Settings
 
 Objective = Literal["geobleu", "accuracy", "distance"]
 
+MAX_TOP_CELLS = 50
 NO_HISTORY = "users with no history, placed in the city's busiest cell"
 ONE_RECORD = "users with a single record"
 

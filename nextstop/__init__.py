@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from nextstop.errors import InputError, NextstopError
 
 if TYPE_CHECKING:
+    from nextstop.models.registry import register_model
     from nextstop.pipelines.backtest import backtest
     from nextstop.pipelines.crowd import crowd
     from nextstop.pipelines.demo import demo
@@ -37,6 +38,7 @@ __all__ = [
     "list_jobs",
     "predict",
     "prepare",
+    "register_model",
     "report",
     "stop_job",
     "submit",
@@ -51,8 +53,8 @@ def _load(name: str) -> Any:
     """A function's module is imported on first use, so that `import nextstop` is instant."""
     if name not in __all__:
         raise AttributeError(f"module 'nextstop' has no attribute {name!r}")
-    module = "jobs" if "job" in name else name
-    return getattr(import_module(f"nextstop.pipelines.{module}"), name)
+    module = "models.registry" if name == "register_model" else f"pipelines.{name}"
+    return getattr(import_module(f"nextstop.{'pipelines.jobs' if 'job' in name else module}"), name)
 
 
 if not TYPE_CHECKING:

@@ -1,50 +1,23 @@
 """`backtest`: hide the last days, predict them with several models, and compare."""
 
-import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Unpack, get_args
+from typing import Any, Literal, Unpack
 
-import numpy as np
-
-from nextstop.actors.forecasting import ScoreJob
-from nextstop.data.io.options import ReadOptions
-from nextstop.data.io.reading import read_records
+from nextstop.data.io.inputs import input_list
 from nextstop.data.io.tables import TableInput
-from nextstop.data.io.tables.columns import counted
-from nextstop.data.tasks import Protocol, Task, hold_out
-from nextstop.data.trajectories import Trajectories
+from nextstop.data.tasks import Protocol
 from nextstop.data.trips.options import TripKeywords, TripOptions
-from nextstop.errors import InputError, unknown_name
-from nextstop.metrics.scores import Edition, Scores, check_edition, day_offsets, titles
-from nextstop.models import registry
-from nextstop.models.forecaster import Forecaster, Objective, Request
+from nextstop.metrics.scores import Edition
+from nextstop.models.forecaster import Objective
 from nextstop.pipelines.evaluation.comparison import Comparison
-from nextstop.pipelines.evaluation.destinations import (
-    backtest_destinations,
-    names_destination_model,
-)
+from nextstop.pipelines.evaluation.overlap import overlap_warning
 from nextstop.pipelines.runtime.cluster import Compute
-from nextstop.pipelines.runtime.workers import Workers, workers_for
-from nextstop.pipelines.tasks import questions
-from nextstop.pipelines.tasks.model_loading import ModelChoice, choose_models
-from nextstop.pipelines.train import fit
-
-log = logging.getLogger("nextstop")
-
-Split = tuple[Task, Trajectories]
-"""A question, and its true answers."""
-
-DEFAULT_DAYS = 15
-DEFAULT_MODELS = (questions.DEFAULT_FORECASTER, "slot-mode", "user-mode")
-MIN_USERS_SHARE = 0.25
-"""The hidden days end on the last day that has this share of the busiest day's users."""
-COPY_BASELINE = "last-cell"
-PROTOCOLS = {
-    "masked": "their record times, and other users' records, stay in view",
-    "forecast": "nothing after the cut is in view",
-    "next-step": "each record is predicted from the true ones before it",
-}
+from nextstop.pipelines.runtime.workers import workers_for
+from nextstop.pipelines.tasks import FORECASTING, TASKS, task_of
+from nextstop.pipelines.tasks.base import HoldOutOptions
+from nextstop.pipelines.tasks.model_loading import ModelChoice, choose_models, model_class
+from nextstop.pipelines.training.fitting import fit
 
 
 def backtest(
@@ -65,139 +38,74 @@ def backtest(
     gpu: bool = False,
     **reading: Unpack[TripKeywords],
 ) -> Comparison:
-    """Score `models` on the last `days` days of at most `users` users in each city.
+    """Hide the last days or trips, predict them with several models, and compare.
 
-    The protocol is `masked` for data with masked rows, and otherwise `forecast`. A model given by
-    name is fitted on what the protocol leaves in view. Each of `settings` goes to the models
-    that have it.
+    Parameters
+    ----------
+    data
+        A path or a table. For forecasts, a list of them is several cities.
+    models
+        Each as `predict` takes it; by default the task's default model and some baselines. One that
+        is not fitted is fitted on what stays in view. Differences are from the first.
+    settings
+        Each goes to the models that have it.
+    days
+        How many days to hide: by default 15, or a quarter of short data.
+    protocol
+        "masked" (the default if any input has masked rows), "forecast" or "next-step". For
+        destination models it is "destinations", which hides the last fifth of each user's trips.
+    users
+        The most users to score in each city. By default 3,000.
+    prefix_share
+        The share of a hidden trip's points to show. By default a random number of them.
+    missing_rate
+        The chance that a trip's point is dropped.
+    objective
+        As for `predict`.
+    edition
+        As for `evaluate`.
+    seed, workers, address, gpu, **reading
+        As for `predict`.
 
-    Destination models follow the protocol `destinations`: the last fifth of each user's trips are
-    cut to `prefix_share` of their points, or at random, and lose points at `missing_rate`.
+    Returns
+    -------
+    Comparison
+        With `table()`, `estimates()`, `differences()` and `as_dict()`.
+
+    Raises
+    ------
+    InputError, NextstopError
+        As for `predict`.
     """
-    check_edition(edition)
-    if protocol not in (None, *(known := (*get_args(Protocol), "destinations"))):
-        raise InputError(unknown_name("protocol", str(protocol), known))
+    hiding = HoldOutOptions(
+        protocol=protocol,
+        users=users,
+        days=days,
+        prefix_share=prefix_share,
+        missing_rate=missing_rate,
+        edition=edition,
+        seed=seed,
+        objective=objective,
+    )
     compute, options = Compute(workers, address, gpu).checked(), TripOptions.parse(reading)
-    cuts_trips = (prefix_share, missing_rate) != (None, None)
-    models = [models] if isinstance(models, str) else models
-    if protocol == "destinations" or cuts_trips or names_destination_model(models, settings):
-        other_protocol = None if protocol == "destinations" else protocol
-        given = {"days": days, "objective": objective, "protocol": other_protocol}
-        for flag in (name for name, value in given.items() if value is not None):
-            raise InputError(f"--{flag} is for forecasts, not destinations. Leave it out.")
-        cut = prefix_share, missing_rate or 0.0, users
-        return backtest_destinations(data, models, settings, cut, seed, compute, options)
-    if protocol == "next-step":
-        # Copying the last record scores so well one step ahead that no table may lack it.
-        models = [*(models or ("slot-mode", "bigram")), COPY_BASELINE]
-    chosen = choose_models(models, settings, seed, DEFAULT_MODELS, registry.FORECASTERS)
-    contenders = {
-        label: as_forecaster(model, protocol == "next-step") for label, (model, _) in chosen.items()
-    }
-    protocol, splits = read_splits(data, options.for_forecasts(), days, protocol, users, seed)
-    tasks = [task for task, _ in splits]
-    request = questions.request_for(
-        next(iter(contenders.values())), protocol == "masked", objective
+    settings, named = settings or {}, [models] if isinstance(models, str) else list(models)
+    configured = [] if named or "model" not in settings else [settings["model"]]
+    task = next((task for task in TASKS if task.is_asked_for(hiding)), FORECASTING)
+    if task is FORECASTING and (first := [*named, *configured][:1]):
+        task = task_of(model_class(first[0]))
+    task.check(hiding, TASKS)
+    chosen = choose_models(
+        task, [*configured, *task.backtest_models(named, protocol)], settings, seed
     )
+    held_out = task.hold_out(input_list(data), options, hiding, chosen)
 
-    for label, (model, unfitted) in chosen.items():
-        if unfitted:
-            fit(model, tasks, Compute(workers, address, gpu and model.runs_on_gpu))
-        else:
-            log.warning(
-                "%s is fitted already. If it saw the hidden days, it scores too well.", label
-            )
-    seconds = sum(questions.seconds_for(model, tasks) for model in contenders.values())
-    with workers_for(compute, seconds) as pool:
-        results = {
-            label: score_model(model, splits, protocol, request, edition, pool, label)
-            for label, model in contenders.items()
-        }
-
-    hidden, n_users = max(len(task.days) for task in tasks), sum(len(task.users) for task in tasks)
-    facts: dict[str, Any] = {
-        "protocol": protocol,
-        "days": hidden,
-        "users": n_users,
-        "edition": edition,
-    }
-    description = (
-        f"Protocol {protocol} hides the last {counted(hidden, 'day')} of "
-        f"{counted(n_users, 'user')}; {PROTOCOLS[protocol]}. {edition} edition of the metrics."
-    )
-    if any(model.has_objectives for model in contenders.values()):
-        facts["objective"] = request.objective
-        description += f" Objective {request.objective}."
-    names = titles(edition)
-    if protocol == "next-step":
-        names = {name: names[name] for name in ("error_km", "accuracy")} | names
-    return Comparison(
-        description,
-        facts,
-        names,
-        {label: {n: scores.by_user(n) for n in names} for label, (scores, _) in results.items()},
-        {label: dict(tally) for label, (_, tally) in results.items() if tally},
-    )
-
-
-def read_splits(
-    data: TableInput | Sequence[TableInput],
-    reading: ReadOptions,
-    days: int | None,
-    protocol: Protocol | None,
-    users: int | None,
-    seed: int,
-) -> tuple[Protocol, list[Split]]:
-    """Each city with its last days hidden: by default `DEFAULT_DAYS`, or a quarter if fewer."""
-    if users is not None and users < 1:
-        raise InputError(f"--users is {users}. Give 1 or more.")
-    splits = []
-    for given in questions.listed(data):
-        records = read_records(given, reading)
-        protocol = protocol or ("masked" if records.masked.any() else "forecast")
-        observed = _until_most_have_left(records.observed())
-        span = int(observed.day.max(initial=0)) - int(records.day.min()) + 1
-        hidden = max(min(DEFAULT_DAYS, span // 4), 1) if days is None else days
-        with questions.naming(given):
-            splits.append(hold_out(observed, hidden, protocol, users, seed))
-    assert protocol is not None
-    return protocol, splits
-
-
-def _until_most_have_left(observed: Trajectories) -> Trajectories:
-    """Without the last days of a panel that dwindles, which would score a straggler or two."""
-    users = np.bincount(observed.day[day_offsets(observed)[:-1]], minlength=1)
-    last = np.flatnonzero(users >= MIN_USERS_SHARE * users.max())[-1]
-    if last == len(users) - 1 or last == observed.day.min():
-        return observed
-    log.info("The last %d days are left out: too few users have records.", len(users) - 1 - last)
-    return observed.where(observed.day <= last)
-
-
-def score_model(
-    model: Forecaster[Any, Any],
-    splits: Sequence[Split],
-    protocol: Protocol,
-    request: Request,
-    edition: Edition,
-    workers: Workers,
-    label: str,
-) -> tuple[Scores, Counter[str]]:
-    """A fitted model's scores on every city, and its counts of notable cases."""
-    results = []
-    gpu, one_step_ahead = workers.gpu and model.runs_on_gpu, protocol == "next-step"
-    for task, truth in splits:
-        job = ScoreJob(model, model.prepare(task), request, gpu, truth, edition, one_step_ahead)
-        results += workers.collect(job, questions.shards_of(model, task), f"Scoring {label}")
-    tally = sum((tally for _, tally in results), Counter[str]())
-    return Scores.concatenate([scores for scores, _ in results]), tally
-
-
-def as_forecaster(model: object, one_step_ahead: bool) -> Forecaster[Any, Any]:
-    assert isinstance(model, Forecaster)
-    if one_step_ahead and type(model).predict_steps is Forecaster.predict_steps:
-        raise InputError(
-            f"{model.name} forecasts whole days and has no next-step protocol. "
-            "Use --protocol masked or forecast."
-        )
-    return model
+    description = held_out.description
+    for label, model in chosen.items():
+        if model.is_fitted and model.has_learned:
+            description += overlap_warning(label, model.training_sketch, held_out.hidden_keys)
+        fit(model, held_out.training, compute)
+    notes = {label: Counter[str]() for label in chosen}
+    with workers_for(compute, chosen.values(), held_out.queries) as pool:
+        measures = {label: held_out.score(chosen[label], pool, notes[label]) for label in chosen}
+    counted = {label: dict(+tally) for label, tally in notes.items() if +tally}
+    return Comparison(description, held_out.facts, held_out.titles, measures, counted)

@@ -8,22 +8,37 @@ from nextstop.data.io.storage import Location, PathLike
 from nextstop.metrics.scores import titles
 from nextstop.pipelines.artifacts.guard import guard
 from nextstop.pipelines.artifacts.manifest import forecast_targets
-from nextstop.pipelines.evaluate import evaluate_forecast
 from nextstop.pipelines.evaluation.comparison import Comparison
+from nextstop.pipelines.evaluation.forecasts import evaluate_forecast
 from nextstop.pipelines.predict import predict
 from nextstop.pipelines.runtime.cluster import Compute, connect, placeable_workers
 from nextstop.pipelines.synth import synth
-from nextstop.pipelines.tasks.questions import DEFAULT_FORECASTER
 
 log = logging.getLogger("nextstop")
 
 USERS, MASKED_USERS = 300, 60
-MODELS = (DEFAULT_FORECASTER, "similarity")
+MODELS = ("routine", "similarity")
 BASELINES = ("slot-mode", "user-mode", "bigram")
 
 
 def demo(out: PathLike = "nextstop-demo") -> Comparison:
-    """Write a city and each model's predictions to the folder `out`, and compare them."""
+    """Predict a small synthetic city with several models on a private Ray, and compare them.
+
+    Parameters
+    ----------
+    out
+        The folder for the city and each model's predictions.
+
+    Returns
+    -------
+    Comparison
+        As `backtest` does.
+
+    Raises
+    ------
+    InputError
+        If `out` holds a file of the same name that nextstop did not write.
+    """
     files = {name: Location.of(out) / f"{name}.csv.gz" for name in MODELS + BASELINES}
     guard([], [each for file in files.values() for each in forecast_targets(file, is_named=False)])
     data, truth = synth(out, users=USERS, masked_users=MASKED_USERS)

@@ -1,26 +1,42 @@
 """`explain`: why one user got their prediction, recomputed from the manifest."""
 
-import re
 from dataclasses import replace
-from typing import Any
 
 import pyarrow as pa
 from pyarrow import compute as pc
 
-from nextstop.data.grid import Grid
-from nextstop.data.io.output_columns import place_columns, time_columns
 from nextstop.data.io.storage import Location, PathLike
 from nextstop.data.io.tables import TableInput
 from nextstop.errors import InputError
 from nextstop.models.base import Explanation
-from nextstop.models.forecaster import City, Forecaster, Request
 from nextstop.pipelines.artifacts.manifest import Manifest
+from nextstop.pipelines.reporting.explanations import explain_user
 
 
 def explain(
     predictions: PathLike, user: int | str, *, data: TableInput | None = None
 ) -> Explanation:
-    """The model's reasons for `user`. `data` is the input of `predict`, if that has moved."""
+    """Say why one user got their prediction.
+
+    Parameters
+    ----------
+    predictions
+        A file that `predict` wrote, with its manifest beside it.
+    user
+        The user's id.
+    data
+        The input of `predict`, if it has moved or was a table in memory.
+
+    Returns
+    -------
+    Explanation
+        With `facts`, a dict, and `tables`, a dict of Arrow tables.
+
+    Raises
+    ------
+    InputError
+        If the predictions or their input have changed, or the user or the model is unknown.
+    """
     output = Location.of(predictions)
     manifest = Manifest.beside(output)
     model, task = manifest.reopen(output, data)
@@ -31,29 +47,3 @@ def explain(
         raise InputError(f"{output} has no user {user}. Its first users are {examples}.")
     reasons = explain_user(model, model.prepare(task), int(task.users[position]), manifest.request)
     return replace(reasons, facts={"user": str(user), "model": model.name, **reasons.facts})
-
-
-def explain_user(
-    model: Forecaster[Any, Any], city: City[Any], user: int, request: Request
-) -> Explanation:
-    """The model's reasons, with their tables in the user's terms."""
-    reasons, grid = model.explain(city, user, request), city.task.history.grid
-    tables = {title: _in_user_terms(table, grid) for title, table in reasons.tables.items()}
-    return replace(reasons, tables=tables)
-
-
-def _in_user_terms(table: pa.Table, grid: Grid) -> pa.Table:
-    """`d` and `t` become local times, and cells such as `answer x`, `answer y` degrees."""
-    left = dict(zip(table.column_names, table.columns, strict=True))
-    columns: dict[str, Any] = {}
-    while left:
-        values = left.pop(name := next(iter(left)))
-        is_cell = re.fullmatch(r"(.* )?x", name) and pa.types.is_integer(values.type)
-        if name == "d" and "t" in left:
-            columns |= time_columns(grid, values, left.pop("t"))
-        elif is_cell and f"{name[:-1]}y" in left:
-            place = place_columns(grid, values, left.pop(f"{name[:-1]}y"))
-            columns |= {name[:-1] + axis: column for axis, column in place.items()}
-        else:
-            columns[name] = values
-    return pa.table(columns)

@@ -1,40 +1,37 @@
 """`predict`: read cities, fit a model, answer shard by shard, and write the result whole."""
 
 import logging
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import pyarrow as pa
 
 from nextstop import __version__
-from nextstop.actors.forecasting import PredictJob
+from nextstop.actors.forecasting import AnyForecaster, ForecastQuery
+from nextstop.data.io.horizon import read_task
+from nextstop.data.io.inputs import input_list
 from nextstop.data.io.options import ReadKeywords, ReadOptions
 from nextstop.data.io.reading import city_names
 from nextstop.data.io.storage import Location, PathLike
 from nextstop.data.io.tables import TableInput, is_path
-from nextstop.data.io.writing import check_output, write_tables
-from nextstop.data.tasks import Task
+from nextstop.data.io.writing import check_output
 from nextstop.errors import InputError
-from nextstop.models import registry
-from nextstop.models.forecaster import Forecaster, Objective, Request
+from nextstop.models.forecaster import MAX_TOP_CELLS, Objective, Request
 from nextstop.pipelines.artifacts.guard import guard
 from nextstop.pipelines.artifacts.manifest import (
     Input,
-    Question,
+    Manifest,
     forecast_targets,
+    manifest_of,
     model_folder_of,
-    write_manifest,
 )
-from nextstop.pipelines.artifacts.outputs import Written, gathered
-from nextstop.pipelines.artifacts.resuming import Scratch, ShardStore, scratch_for
+from nextstop.pipelines.artifacts.outputs import Written
 from nextstop.pipelines.runtime.cluster import Compute
-from nextstop.pipelines.runtime.workers import workers_for
-from nextstop.pipelines.tasks import questions
+from nextstop.pipelines.tasks import FORECASTING
+from nextstop.pipelines.tasks.answering import answer
+from nextstop.pipelines.tasks.forecasting import choose_objective
 from nextstop.pipelines.tasks.model_loading import ModelChoice, choose_model, model_folder
-from nextstop.pipelines.train import fit
-from nextstop.pipelines.training.fitting import fit_once
 
 log = logging.getLogger("nextstop")
 
@@ -61,50 +58,103 @@ def predict(
     gpu: bool = False,
     **reading: Unpack[ReadKeywords],
 ) -> pa.Table | list[Written]:
-    """Fill the masked rows of `data`, or forecast every slot of `days` days from `start`.
+    """Fill the masked rows of `data`, or forecast every slot of the next days.
 
-    Returns the predictions as an Arrow table. With `out` they are streamed to that file instead,
-    or for several cities to a file each in that folder, and a `Written` is returned for each.
-    A model given by name is first fitted on `data`.
+    Parameters
+    ----------
+    data
+        A path, or a pandas, Polars or Arrow table. A list of them is several cities.
+    out
+        The file to write, or for several cities their folder. Rows are streamed to it, and an
+        interrupted run goes on where it stopped.
+    model
+        A name (by default "routine"), a name with settings such as "similarity:neighbours=4", a
+        folder that `train` wrote, or a model. One that is not fitted is fitted on `data` first.
+    settings
+        The settings of a model that is given by name.
+    days
+        Forecast every slot of this many days, for every user. None fills the masked rows.
+    start
+        The first of those days, as a day's number, a date or its ISO text. Later records are
+        hidden. By default the forecast follows the data.
+    objective
+        "geobleu", "accuracy" or "distance": what a model with several ways to answer aims at.
+    top
+        Also give each slot's this many likeliest cells, with probabilities. 50 at most.
+    seed
+        Of all randomness.
+    workers
+        How many Ray workers to use. 0 stays in this process, and None decides by the job's size.
+    address
+        The `host:port` of an existing Ray cluster.
+    gpu
+        Whether each worker of a network has a GPU.
+    **reading
+        How to read the tables: `timezone`, `columns`, `cell_meters`, `slot_minutes`, `date_order`,
+        `coordinates`, `area`, `grid_size` and `encoding`. See docs/data.md.
+
+    Returns
+    -------
+    pyarrow.Table or list of Written
+        The predictions by user and time; or with `out`, what was written for each city.
+
+    Raises
+    ------
+    InputError
+        For a mistake in the data or the arguments. The message names the place and the remedy.
+    NextstopError
+        For any other failure with a known cause, such as a full disk.
     """
-    inputs, options = questions.listed(data), ReadOptions.parse(reading)
+    inputs, options = input_list(data), ReadOptions.parse(reading)
     compute = Compute(workers, address, gpu).checked()
-    chosen, unfitted = choose_model(
-        model, settings, seed, questions.DEFAULT_FORECASTER, registry.FORECASTERS
+    chosen = choose_model(FORECASTING, model, settings, seed, gpu)
+    request = _request(chosen, days is None, objective, top)
+    files = _outputs(inputs, out, model)
+    tasks = [read_task(given, options, days, start) for given in inputs]
+    sources = {
+        ForecastQuery(task, request): given for task, given in zip(tasks, inputs, strict=True)
+    }
+    outputs = dict(zip(sources, files, strict=True))
+    for task, file in zip(tasks, files, strict=True):
+        if file:
+            check_output(file, has_degrees=task.history.grid.is_on_map)
+    was_fitted = chosen.is_fitted
+
+    def describe(fitted: AnyForecaster, query: ForecastQuery, written: Written) -> None:
+        output = cast(Location, outputs[query])
+        if has_weights := fitted.has_learned:
+            fitted.save(model_folder_of(output))
+        Manifest(
+            nextstop_version=__version__,
+            input=Input.of(sources[query], query.digest),
+            reading=options,
+            grid=query.task.history.grid,
+            days=days,
+            start=None if start is None else str(start),
+            request=request,
+            model=fitted.name,
+            settings=fitted.settings.model_dump(mode="json"),
+            seed=fitted.seed,
+            has_weights=has_weights,
+            output_sha256=output.sha256(),
+            notes=written.notes,
+            was_fitted_earlier=was_fitted and has_weights,
+            training_sketch=fitted.training_sketch if was_fitted else None,
+        ).write(manifest_of(output))
+
+    return answer(
+        chosen, tasks, outputs, compute, None if out is None else Location.of(out), describe
     )
-    assert isinstance(chosen, Forecaster)
-    request = _announce(chosen, days is None, objective, top)
-    outputs = _outputs(inputs, out, model)
-    start = None if start is None else str(start)
-    tasks = [questions.read_task(given, options, days, start) for given in inputs]
-    if out is None:
-        if unfitted:
-            fit(chosen, tasks, compute)
-        return _table(chosen, tasks[0], request, compute)
-
-    for task, output in zip(tasks, outputs, strict=True):
-        check_output(output, has_degrees=task.history.grid.crs is not None)
-    digests = [task.sha256() for task in tasks]
-    with scratch_for(Location.of(out)) as scratch:
-        if unfitted:
-            chosen = fit_once(chosen, tasks, compute, scratch, digests)
-        stores = _answer(chosen, tasks, request, compute, scratch, digests)
-        written = []
-        for given, task, digest, store, output in zip(
-            inputs, tasks, digests, stores, outputs, strict=True
-        ):
-            tally = _first_notes(task)
-            rows = write_tables(store.tables(len(questions.shards_of(chosen, task)), tally), output)
-            question = Question(Input.of(given, digest), options, days, start, request)
-            write_manifest(output, question, task, chosen, +tally)
-            written.append(Written(str(output), len(task.users), rows, dict(+tally)))
-    return written
 
 
-def _announce(
-    model: Forecaster[Any, Any], times_known: bool, objective: Objective | None, top: int
+def _request(
+    model: AnyForecaster, times_known: bool, objective: Objective | None, top: int
 ) -> Request:
-    request = questions.request_for(model, times_known, objective, top)
+    request = Request(choose_objective(objective, times_known), top)
+    if not 0 <= top <= MAX_TOP_CELLS:
+        raise InputError(f"--top is {top}, outside 1..{MAX_TOP_CELLS}.")
+    if top and not model.has_probabilities:
+        raise InputError(f"{model.name} gives no probabilities. Use --model routine.")
     if model.has_objectives:
         aim = TRADE_OFFS[request.objective]
         log.info("Model %s, objective %s: %s.", model.name, request.objective, aim)
@@ -115,12 +165,12 @@ def _announce(
 
 def _outputs(
     inputs: list[TableInput], out: PathLike | None, model: ModelChoice | None
-) -> list[Location]:
+) -> Sequence[Location | None]:
     """A file for each input, checked before any work is done."""
     if out is None:
         if len(inputs) > 1:
             raise InputError("several cities give a file each. Name their folder in `out`.")
-        return []
+        return [None]
     outputs = [Location.of(out)]
     if len(inputs) > 1:
         if outputs[0].is_file():
@@ -134,37 +184,3 @@ def _outputs(
     )
     guard([*inputs, None if is_kept else saved], targets)
     return outputs
-
-
-def _answer(
-    model: Forecaster[Any, Any],
-    tasks: list[Task],
-    request: Request,
-    compute: Compute,
-    scratch: Scratch,
-    digests: list[str],
-) -> list[ShardStore]:
-    """Every shard of every city, stored."""
-    stores = []
-    with workers_for(compute, questions.seconds_for(model, tasks)) as workers:
-        for task, digest in zip(tasks, digests, strict=True):
-            shards = questions.shards_of(model, task)
-            key = __version__, digest, model.fingerprint(), request, len(shards)
-            stores.append(store := ShardStore(scratch.folder(*key)))
-            if finished := store.finished():
-                log.info("Resuming: %d of %d shards are finished.", len(finished), len(shards))
-            if len(finished) < len(shards):
-                job = PredictJob(model, model.prepare(task), request, compute.gpu)
-                workers.map(job, shards, "Predicting users", store.keep, finished)
-    return stores
-
-
-def _table(model: Forecaster[Any, Any], task: Task, request: Request, compute: Compute) -> pa.Table:
-    with workers_for(compute, questions.seconds_for(model, [task])) as workers:
-        job = PredictJob(model, model.prepare(task), request, compute.gpu)
-        results = workers.collect(job, questions.shards_of(model, task), "Predicting users")
-    return gathered(results, _first_notes(task))
-
-
-def _first_notes(task: Task) -> Counter[str]:
-    return Counter({questions.STALE: 0 if task.record_times else questions.stale_users(task)})

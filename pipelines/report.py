@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, Unpack, cast
 
 from nextstop import __version__
+from nextstop.data.io.inputs import input_list
 from nextstop.data.io.storage import Location, PathLike
 from nextstop.data.io.tables import TableInput, is_path
 from nextstop.data.io.tables.parts import format_of
@@ -15,14 +16,13 @@ from nextstop.errors import InputError
 from nextstop.metrics.scores import Edition, check_edition
 from nextstop.pipelines.artifacts.guard import Target, guard
 from nextstop.pipelines.evaluation.comparison import Comparison
-from nextstop.pipelines.evaluation.destinations import is_ranked
 from nextstop.pipelines.reporting.crowd import is_crowd, with_crowd
 from nextstop.pipelines.reporting.forecast import with_forecast
 from nextstop.pipelines.reporting.ranked import with_ranked
 from nextstop.pipelines.reporting.results import comparison_view, search_of
 from nextstop.pipelines.reporting.sampling import Sample
 from nextstop.pipelines.reporting.sources import read_sources
-from nextstop.pipelines.tasks import questions
+from nextstop.pipelines.tasks import DESTINATIONS
 from nextstop.pipelines.tuning.records import Search, is_search
 from nextstop.reports import views
 from nextstop.reports.page import render
@@ -52,19 +52,46 @@ def report(
     seed: int = 0,
     **reading: Unpack[TripKeywords],
 ) -> str:
-    """Draw `inputs` in the HTML file `out`, and return its path.
+    """Draw maps, scores and explanations in one HTML file that needs no network.
 
-    There may be one table (a forecast, ranked destinations or a crowd), one backtest (the result
-    or its JSON file) and one search (the result or its folder). `truth` scores the table. `data`
-    is what a forecast was made from, where no manifest leads to it; `history` and `prefixes` are
-    what destinations were ranked from. The `users` named are shown one by one, with `sample` more.
+    Parameters
+    ----------
+    inputs
+        At most one table (a forecast, ranked destinations or a crowd), one backtest (the result or
+        its JSON file) and one search (the result or its folder).
+    out
+        The file to write, which ends in .html.
+    truth
+        What happened. It adds the table's scores.
+    data
+        What a forecast was made from, where no manifest leads to it.
+    history, prefixes
+        What destinations were ranked from.
+    users
+        The ids of users to show one by one.
+    sample, seed
+        How many more users to draw at random, and the seed. By default 12, or 0 with `users`.
+    title
+        The heading. By default the inputs' names.
+    edition, **reading
+        As for `evaluate`.
+
+    Returns
+    -------
+    str
+        The path of the file.
+
+    Raises
+    ------
+    InputError
+        If an input cannot be read, or an argument does not go with it.
     """
     check_edition(edition)
     options, output = TripOptions.parse(reading), Location.of(out)
     if format_of(output) not in (("html", None), ("htm", None)) or output.is_folder():
         raise InputError(f"--out is {out}. Name a file that ends in .html.")
     shown = Sample([users] if isinstance(users, int | str) else users, sample, seed)
-    given = questions.listed(cast(Any, inputs))
+    given = input_list(cast(Any, inputs))
     guard([*given, truth, data, history, prefixes, *options.tables], [Target(output)])
     found: dict[type, Any] = {}
     for item in map(_view_or_table, given):
@@ -90,7 +117,7 @@ def report(
     elif is_crowd(table, options.for_side_tables()):
         _refuse_others(flags, "a crowd")
         page = with_crowd(page, table)
-    elif is_ranked(table, options):
+    elif DESTINATIONS.recognizes(table, options):
         _refuse_others(flags, "ranked destinations")
         page = with_ranked(page, table, truth, history, prefixes, shown, options)
     else:

@@ -9,28 +9,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import ray
 
 from nextstop.actors import interpreter
 from nextstop.data.io.storage import PathLike
-from nextstop.errors import NextstopError
-from nextstop.pipelines import jobs
+from nextstop.errors import InputError, NextstopError
+from nextstop.pipelines.remote.client import COMMAND_KEY, Job, JobClient
+from nextstop.pipelines.remote.logs import ACCEPTED, RESULT, log_lines
 from nextstop.pipelines.remote.submission import FOLDER, packed
+from nextstop.pipelines.runtime import compat
 from nextstop.pipelines.runtime.cluster import shipping
-
-if TYPE_CHECKING:
-    from nextstop.pipelines.remote.client import JobClient
 
 log = logging.getLogger("nextstop")
 
 # A shell runs this, so it holds nothing of the user's. The arguments travel in a file.
 ENTRY_POINT = f'exec "${{{interpreter.VARIABLE}:-python}}" -P -m nextstop jobs run'
-ACCEPTED = "The cluster has accepted the job."
 
 
 @dataclass(frozen=True)
 class Submitted:
-    job: jobs.Job
+    job: Job
     output: str
     """What the command printed as its result, if it was waited for."""
 
@@ -46,55 +45,76 @@ class JobError(NextstopError):
 def submit(
     command: Sequence[PathLike], address: str, *, wait: bool = True, send_credentials: bool = False
 ) -> Submitted:
-    """Run `command`, such as `["predict", DATA, "--out", OUT]`, on the cluster at a URL.
+    """Run a command on a Ray cluster. Its log goes to the `nextstop` logger.
 
-    The job's log goes to the `nextstop` logger. Without `wait` this returns once the cluster has
-    checked the paths. `send_credentials` gives the job this machine's AWS_* variables.
+    Parameters
+    ----------
+    command
+        The words of any command but `submit` and `jobs`: `["predict", DATA, "--out", OUT]`.
+    address
+        The URL of the cluster's dashboard.
+    wait
+        Whether to wait for the end, or only until the cluster has checked the paths.
+    send_credentials
+        Whether to give the job this machine's AWS_* variables.
+
+    Returns
+    -------
+    Submitted
+        With the `job`, and the `output` that the command printed.
+
+    Raises
+    ------
+    InputError
+        For a mistake in the command, or if the cluster cannot be reached.
+    NextstopError
+        If the job fails or is stopped. Its `exit_status` is the job's.
     """
     words, results = [os.fspath(word) for word in command], []
     with ExitStack() as following, ExitStack() as until_accepted:
         staging = until_accepted.enter_context(tempfile.TemporaryDirectory(prefix="nextstop-"))
         (folder := Path(staging, FOLDER)).mkdir()
         until_accepted.enter_context(packed(words, folder, send_credentials))
-        client = jobs.client_for(address)
-        client.check_version()
+        client = JobClient(address)
         name = _start(client, words, folder)
-        following.enter_context(_left_running(name, client.get_address()))
+        following.enter_context(_left_running(name, client.url))
         last_words: list[str] = []
-        for line in jobs.log_lines(client, name, follow=True):
-            if line.startswith(jobs.RESULT):
-                results.append(line.removeprefix(jobs.RESULT) + "\n")
+        for line in log_lines(client, name, follow=True):
+            if line.startswith(RESULT):
+                results.append(line.removeprefix(RESULT) + "\n")
                 continue
             log.info("%s", line)
             last_words = [*last_words[-9:], line]
             if line == ACCEPTED:
                 until_accepted.close()
                 if not wait:
-                    return Submitted(jobs.find(client, name), "")
-        job = jobs.find(client, name)
+                    return Submitted(client.find(name), "")
+        job = client.find(name)
     if job.exit_status:
         unseen = [] if log.isEnabledFor(logging.INFO) else last_words
         raise JobError("\n".join([_ending(client, job), *unseen]), job.exit_status)
     return Submitted(job, "".join(results))
 
 
-def _ending(client: JobClient, job: jobs.Job) -> str:
+def _ending(client: JobClient, job: Job) -> str:
     if job.status == "stopped":
         return f"job {job.id} was stopped."
-    if (details := client.get_job_info(job.id)).driver_exit_code is None:
+    if (details := client.api.get_job_info(job.id)).driver_exit_code is None:
         return f"Ray could not run job {job.id}: {details.message}"
     return f"job {job.id} failed with status {job.exit_status}."
 
 
 def _start(client: JobClient, words: list[str], folder: Path) -> str:
-    from ray._private.runtime_env.setup_hook import export_setup_func_module
-
-    hook = f"{interpreter.__name__}.{interpreter.announce.__name__}"
-    name = client.submit_job(
+    if client.ray_version != ray.__version__:
+        raise InputError(
+            f"the cluster at {client.url} runs Ray {client.ray_version}, and this machine has "
+            f"Ray {ray.__version__}. Install the same version on both."
+        )
+    name = client.api.submit_job(
         entrypoint=ENTRY_POINT,
         submission_id=f"{words[0]}-{secrets.token_hex(4)}",
-        runtime_env=dict(export_setup_func_module(shipping(folder), hook)),
-        metadata={jobs.COMMAND_KEY: shlex.join(words)},
+        runtime_env=compat.with_setup_hook(shipping(folder), interpreter.announce),
+        metadata={COMMAND_KEY: shlex.join(words)},
     )
     log.info("Submitted job %s.", name)
     return name

@@ -36,9 +36,32 @@ def synth(
     seed: int = 0,
     days: int = 75,
 ) -> list[str]:
-    """Write a city's `data.csv.gz` and `truth.csv.gz`, or a metro's `taps.csv` and `stations.csv`.
+    """Make a synthetic city in the challenge format, or a metro with smart-card taps.
 
-    A city needs `users`. A metro has by default as many as the MTSA-SC paper's data.
+    Parameters
+    ----------
+    out
+        The folder for `data.csv.gz` and `truth.csv.gz`, or for `taps.csv` and `stations.csv`.
+    kind
+        "city" or "transit".
+    users
+        How many people. A metro has by default 2,013, as the MTSA-SC paper's data has.
+    masked_users
+        How many of a city's people to mask: by default a fifth, and 3,000 at most.
+    seed
+        Another seed gives another city.
+    days
+        How many days a city has.
+
+    Returns
+    -------
+    list of str
+        The files written.
+
+    Raises
+    ------
+    InputError
+        For a mistake in the arguments, or if a file would be lost that nextstop did not write.
     """
     if kind == "transit":
         if masked_users is not None:

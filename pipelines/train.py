@@ -3,23 +3,21 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, Unpack, cast
+from typing import Any, Unpack
 
-from nextstop.data.io.reading import read_records
+from nextstop.data.io.inputs import input_list
 from nextstop.data.io.storage import Location, PathLike
 from nextstop.data.io.tables import TableInput
-from nextstop.data.tasks import training_task
 from nextstop.data.trips.options import TripKeywords, TripOptions
-from nextstop.data.trips.reading import read_trips
-from nextstop.errors import InputError, unknown_name
-from nextstop.models import registry
+from nextstop.errors import InputError
 from nextstop.models.base import MODEL_FILE, Model, SavedModel
 from nextstop.pipelines.artifacts.guard import Target, guard
 from nextstop.pipelines.artifacts.resuming import scratch_for
 from nextstop.pipelines.runtime.cluster import Compute, connect, placeable_workers
 from nextstop.pipelines.runtime.shared_paths import require_shared
-from nextstop.pipelines.tasks import questions
-from nextstop.pipelines.tasks.model_loading import choose_model, registered_name
+from nextstop.pipelines.tasks import task_of
+from nextstop.pipelines.tasks.model_loading import choose_model, named_class
+from nextstop.pipelines.training.fitting import fit
 
 log = logging.getLogger("nextstop")
 
@@ -37,86 +35,70 @@ def train(
     gpu: bool = False,
     **reading: Unpack[TripKeywords],
 ) -> Model[Any]:
-    """The model named `model`, fitted on `data`, and with `out` also saved in that folder.
+    """Fit a model, and save it.
 
-    A forecaster takes one city or several, and a destination model one table of trips. A network
-    keeps its checkpoints and `metrics.csv` in `out`, and goes on from them unless `restart`.
+    Parameters
+    ----------
+    model
+        A model's name, with or without settings.
+    data
+        A path or a table. A forecaster also takes a list of cities.
+    out
+        The folder in which to save the model. A network also keeps its checkpoints and
+        `metrics.csv` there, and an interrupted run goes on from them.
+    settings
+        The model's settings.
+    restart
+        Discard the checkpoints in `out` first.
+    seed, workers, address, gpu, **reading
+        As for `predict`.
+
+    Returns
+    -------
+    Model
+        The fitted model, which the other functions take as `model`.
+
+    Raises
+    ------
+    InputError, NextstopError
+        As for `predict`, and if `out` holds the checkpoints of another run.
     """
-    if not registered_name(model):
-        raise InputError(unknown_name("model", str(model), list(registry.MODELS)))
-    chosen, _ = choose_model(model, settings, seed, model, registry.MODELS)
-    compute, folder = Compute(workers, address, gpu), None if out is None else Location.of(out)
-    if folder and folder.is_file():
-        raise InputError(f"{folder} is a file, and a model is a folder. Change --out.")
-    inputs = questions.listed(data)
-    if folder:
-        guard([*inputs, *TripOptions.parse(reading).tables], _targets(chosen, folder))
+    task = task_of(named_class(model))
+    chosen: Model[Any] = choose_model(task, model, settings, seed, gpu)
+    compute, inputs, options = (
+        Compute(workers, address, gpu),
+        input_list(data),
+        TripOptions.parse(reading),
+    )
+    if folder := None if out is None else Location.of(out):
+        if folder.is_file():
+            raise InputError(f"{folder} is a file, and a model is a folder. Change --out.")
+        described = Target.of_document(folder / MODEL_FILE, SavedModel)
+        guard([*inputs, *options.tables], [Target(folder), described])
     with ExitStack() as stack:
-        # A plan that cannot be placed fails now, and not after the data has been read.
-        if chosen.runs_on_gpu and compute.uses_ray(seconds=0):
+        if not chosen.runs_on_gpu and (workers or address):
+            log.info("%s is fitted in this process. Only networks train on workers.", chosen.name)
+        elif chosen.runs_on_gpu and compute.uses_ray(seconds=0):
+            # A plan that cannot be placed fails now, and not after the data has been read.
             stack.enter_context(connect(compute))
             placeable_workers(compute)
             if folder:
                 require_shared(folder)
         elif gpu:
             chosen.use_gpu()
-        elif workers or address:
-            log.info("%s is fitted in this process. Only networks train on workers.", chosen.name)
-        examples = read_training_data(chosen, inputs, reading)
+        if folder and chosen.runs_on_gpu:
+            from nextstop.pipelines.training.networks import guard_checkpoints
+
+            version = guard_checkpoints(folder)
+            options = options if restart else options.as_of(version)
+        examples = task.read(inputs, options)
         if folder:
             stack.enter_context(scratch_for(folder / MODEL_FILE))
-        if chosen.runs_on_gpu:
+        if folder and restart and chosen.runs_on_gpu:
             from nextstop.models.training.checkpoints import discard_checkpoints
-            from nextstop.pipelines.training.networks import fit_network
 
-            if folder and restart:
-                discard_checkpoints(folder)
-            fit_network(cast(Any, chosen), examples, compute, folder)
-        else:
-            fit(chosen, examples, compute)
+            discard_checkpoints(folder)
+        fit(chosen, examples, compute, folder, small_stays=False)
         if folder:
             chosen.save(folder)
     return chosen
-
-
-def _targets(model: Model[Any], folder: Location) -> list[Target]:
-    targets = [Target(folder), Target.of_document(folder / MODEL_FILE, SavedModel)]
-    if model.runs_on_gpu:
-        from nextstop.models.training import checkpoints
-
-        record = folder / checkpoints.CHECKPOINTS / checkpoints.CHECKPOINT_FILE
-        targets.append(Target.of_document(record, checkpoints.Checkpoint))
-        targets.append(Target(folder / checkpoints.METRICS_FILE, checkpoints.is_metrics))
-        targets += [Target(f, lambda _: record.is_file()) for f in checkpoints.state_files(folder)]
-    return targets
-
-
-def fit(model: Model[Any], data: Any, compute: Compute) -> None:
-    """Fit a model that a command was given by name, on a forecaster's tasks or on trips.
-
-    A small network is trained in this process, so its answers do not depend on `--workers`.
-    """
-    if model.runs_on_gpu:
-        from nextstop.pipelines.training.networks import fit_network
-
-        fit_network(cast(Any, model), data, compute, small_stays=True)
-        return
-    if compute.gpu:
-        model.use_gpu()
-    cast(Any, model).fit(data)
-
-
-def read_training_data(
-    model: Model[Any], inputs: list[TableInput], reading: Mapping[str, Any]
-) -> Any:
-    """What the model's `fit` takes: a task for each city, or trips."""
-    if model.name in registry.DESTINATION_MODELS:
-        if len(inputs) > 1:
-            raise InputError(f"{model.name} learns from one table of trips. Give a file or folder.")
-        return read_trips(inputs[0], TripOptions.parse(reading))
-    options, tasks = TripOptions.parse(reading).for_forecasts(), []
-    for given in inputs:
-        records = read_records(given, options)
-        with questions.naming(given):
-            tasks.append(training_task(records))
-    return tasks

@@ -5,37 +5,27 @@ import math
 import re
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from datetime import timedelta
-from typing import Any, Unpack, get_args
+from typing import Any, Unpack
 
+from nextstop.data.io.inputs import input_list
 from nextstop.data.io.storage import Location, PathLike
 from nextstop.data.io.tables import TableInput
 from nextstop.data.tasks import Protocol
 from nextstop.data.trips.options import TripKeywords, TripOptions
 from nextstop.errors import InputError, NextstopError, unknown_name
-from nextstop.metrics.destinations import TITLES
-from nextstop.metrics.scores import Edition, check_edition
-from nextstop.models import registry
-from nextstop.models.base import Model
+from nextstop.metrics.scores import Edition, is_higher_better
 from nextstop.pipelines.artifacts.guard import guard
 from nextstop.pipelines.artifacts.resuming import scratch_for
-from nextstop.pipelines.backtest import as_forecaster
 from nextstop.pipelines.runtime.cluster import Compute, connect, placeable_workers
-from nextstop.pipelines.tasks import questions
-from nextstop.pipelines.tasks.model_loading import assignments, choose_model, registered_name
-from nextstop.pipelines.train import read_training_data
-from nextstop.pipelines.tuning.in_process import search_in_process
-from nextstop.pipelines.tuning.ledger import Ledger
+from nextstop.pipelines.tasks import TASKS, task_of
+from nextstop.pipelines.tasks.base import HoldOutOptions
+from nextstop.pipelines.tasks.model_loading import choose_model, inline_settings, named_class
 from nextstop.pipelines.tuning.records import SEARCH_FILE, Search, search_targets
-from nextstop.pipelines.tuning.space import Space, choose_space
-from nextstop.pipelines.tuning.validation import (
-    LOWER_IS_BETTER,
-    OBJECTIVES,
-    HiddenDays,
-    HiddenTrips,
-    Validation,
-)
+from nextstop.pipelines.tuning.space import choose_space
+from nextstop.pipelines.tuning.trial import Objective
+from nextstop.pipelines.tuning.trial_log import TrialLog
 
 log = logging.getLogger("nextstop")
 
@@ -69,115 +59,126 @@ def tune(
     gpu: bool = False,
     **reading: Unpack[TripKeywords],
 ) -> Search:
-    """Search `space`, or the model's own, for the settings with the best `metric`.
+    """Search for the settings of a model that score best on a validation period.
 
-    Trial one is the defaults, with `settings` over them. The search ends when it has `trials`
-    trials or has run for `time_budget`, and goes on from any trials that the folder `out` holds.
-    With `hold_back`, no trial sees the period that `backtest` scores with the same arguments.
-    `workers` trials run at once on Ray; with 0, they run one by one in this process.
+    Parameters
+    ----------
+    model
+        A model's name, with or without settings.
+    data
+        As for `backtest`.
+    out
+        The folder for `best.yaml`, `trials.csv` and `search.json`. A search goes on from the
+        trials that it holds.
+    trials
+        How many trials the search should have: by default 30, or no limit with a time budget.
+    time_budget
+        How long this run may take, such as "90s" or "1h30m".
+    metric
+        The measure to improve. By default "geobleu" for masked data, "accuracy" for other
+        forecasts and "hit@1" for destinations.
+    space
+        For each setting to search, a list of choices or a mapping with `low`, `high` and perhaps
+        `log`. By default the model's own.
+    settings
+        Settings that hold in every trial. The first trial is the defaults with these over them.
+    hold_back
+        Keep from every trial the period that `backtest` scores with the same arguments.
+    users, days, protocol, edition, prefix_share, missing_rate
+        As for `backtest`.
+    workers
+        How many trials run at once on Ray. With 0 they run one by one in this process.
+    seed, address, gpu, **reading
+        As for `predict`.
+
+    Returns
+    -------
+    Search
+        With `best`, `best_settings`, `defaults` and `table()`.
+
+    Raises
+    ------
+    InputError
+        For a mistake in the data or the arguments, or if `out` holds another search.
+    NextstopError
+        If every trial fails.
     """
     deadline = time.monotonic() + _seconds(time_budget)
     if trials is not None and trials < 1:
         raise InputError(f"--trials is {trials}. Give 1 or more.")
-    trials = trials or (DEFAULT_TRIALS if time_budget is None else None)
-    chosen, fixed = _choose(model, settings, seed)
+    task = task_of(named_class(model))
+    chosen = choose_model(task, model, settings, seed, gpu)
+    if not chosen.settings_type.model_fields:
+        raise InputError(f"{chosen.name} has no settings to tune.")
+    fixed = {*(settings or {}), *inline_settings(model)}
     searched = choose_space(chosen.settings_type, space, fixed)
-    for_trips = chosen.name in registry.DESTINATION_MODELS
-    if metric not in (None, *(metrics := list(TITLES if for_trips else OBJECTIVES))):
-        raise InputError(unknown_name("metric", str(metric), metrics))
-    if for_trips:
-        _refuse(chosen, days=days, protocol=protocol)
-    else:
-        _refuse(chosen, prefix_share=prefix_share, missing_rate=missing_rate)
-        _check_protocol(chosen, protocol, edition)
-    if gpu and (workers == 0 or not chosen.runs_on_gpu):
+    if metric not in (None, *task.metrics):
+        raise InputError(unknown_name("metric", str(metric), list(task.metrics)))
+    hiding = HoldOutOptions(
+        protocol=protocol,
+        users=users,
+        days=days,
+        prefix_share=prefix_share,
+        missing_rate=missing_rate,
+        edition=edition,
+        seed=seed,
+        objective=task.metrics[metric] if metric else None,
+        hold_back=hold_back,
+    )
+    task.check(hiding, TASKS)
+    if gpu and workers == 0:
         chosen.use_gpu()
-    compute = Compute(workers, address, gpu).checked()
-    folder = None if out is None else Location.of(out)
+    compute, folder = (
+        Compute(workers, address, gpu).checked(),
+        None if out is None else Location.of(out),
+    )
+    inputs, options, version = input_list(data), TripOptions.parse(reading), Search.latest_version()
 
     with ExitStack() as stack:
-        inputs = questions.listed(data)
         if folder:
-            guard([*inputs, *TripOptions.parse(reading).tables], search_targets(folder))
+            guard([*inputs, *options.tables], search_targets(folder))
             stack.enter_context(scratch_for(folder / SEARCH_FILE))
-        shared: dict[str, Any] = {"metric": metric, "hold_back": hold_back, "users": users}
-        validation: Validation
-        if for_trips:
-            trips, rate = read_training_data(chosen, inputs, reading), missing_rate or 0.0
-            validation = HiddenTrips.cut(
-                trips, prefix_share=prefix_share, missing_rate=rate, seed=seed, **shared
-            )
-        else:
-            options = TripOptions.parse(reading).for_forecasts()
-            validation = HiddenDays.read(
-                inputs, options, days=days, protocol=protocol, edition=edition, seed=seed, **shared
-            )
-        search = _new_search(chosen, fixed, searched, validation)
+            version = Search.version_at(folder / SEARCH_FILE)
+        validation = task.hold_out(inputs, options.as_of(version), hiding, {model: chosen})
+        start, metric = chosen.settings.model_dump(mode="json"), metric or validation.metric
+        search = Search(
+            format_version=version,
+            model=chosen.name,
+            metric=metric,
+            higher_is_better=is_higher_better(metric),
+            seed=seed,
+            space=searched,
+            fixed={name: value for name, value in start.items() if name in fixed},
+            start=start,
+            validation={"hold_back": hold_back, **validation.facts},
+            description=validation.description,
+            data_sha256=task.digest(validation),
+            titles={name: validation.titles[name] for name in task.metrics},
+        )
         if folder:
             search = search.resumed_from(folder)
             search.save(folder)
         if search.trials:
             log.info("Going on from the %d trial(s) in %s.", len(search.trials), folder)
-        ledger = Ledger(search, folder, trials, deadline)
-        if ledger.wants_more:
-            _run(ledger, validation, compute)
-    return _concluded(ledger.search)
+        wanted = trials or (DEFAULT_TRIALS if time_budget is None else None)
+        trial_log = TrialLog(search, folder, wanted, deadline)
+        if trial_log.next_number:
+            _run(trial_log, Objective(search, type(chosen), validation, gpu), compute)
+    return _concluded(trial_log.search)
 
 
-def _run(ledger: Ledger, validation: Validation, compute: Compute) -> None:
-    if compute.workers == 0:
-        search_in_process(ledger, validation, compute.gpu)
-        return
-    with connect(compute):
-        from nextstop.pipelines.tuning.on_ray import search_on_ray
+def _run(trial_log: TrialLog, objective: Objective, compute: Compute) -> None:
+    with nullcontext() if compute.workers == 0 else connect(compute):
+        from nextstop.pipelines.tuning.runners import search_in_process, search_on_ray
 
+        if compute.workers == 0:
+            search_in_process(trial_log, objective)
+            return
         at_once = placeable_workers(compute)
-        if compute.workers is None and ledger.trials:
-            at_once = min(at_once, max(ledger.trials // MIN_ROUNDS, 2))
+        if compute.workers is None and trial_log.trials:
+            at_once = min(at_once, max(trial_log.trials // MIN_ROUNDS, 2))
         log.info("Searching on Ray, %d trial(s) at once.", at_once)
-        search_on_ray(ledger, validation, at_once, compute.gpu)
-
-
-def _choose(
-    model: str, settings: Mapping[str, Any] | None, seed: int
-) -> tuple[Model[Any], set[str]]:
-    """The model of trial one, and the names of the settings that the user gave."""
-    if not registered_name(model):
-        raise InputError(unknown_name("model", str(model), list(registry.MODELS)))
-    chosen, _ = choose_model(model, settings, seed, model, registry.MODELS)
-    if not chosen.settings_type.model_fields:
-        raise InputError(f"{chosen.name} has no settings to tune.")
-    inline = assignments(model.partition(":")[2].split(","))
-    return chosen, {*(settings or {}), *inline} - {"model"}
-
-
-def _refuse(model: Model[Any], **flags: object) -> None:
-    for name in (name for name, value in flags.items() if value is not None):
-        raise InputError(f"--{name.replace('_', '-')} is not for {model.name}. Leave it out.")
-
-
-def _check_protocol(model: Model[Any], protocol: Protocol | None, edition: Edition) -> None:
-    check_edition(edition)
-    if protocol not in (None, *get_args(Protocol)):
-        raise InputError(unknown_name("protocol", str(protocol), get_args(Protocol)))
-    as_forecaster(model, protocol == "next-step")
-
-
-def _new_search(model: Model[Any], fixed: set[str], space: Space, validation: Validation) -> Search:
-    start = model.settings.model_dump(mode="json")
-    return Search(
-        model=model.name,
-        metric=validation.metric,
-        higher_is_better=validation.metric not in LOWER_IS_BETTER,
-        seed=model.seed,
-        space=space,
-        fixed={name: value for name, value in start.items() if name in fixed},
-        start=start,
-        validation=validation.facts,
-        description=validation.description,
-        data_sha256=validation.sha256(),
-        titles=validation.titles,
-    )
+        search_on_ray(trial_log, objective, at_once)
 
 
 def _concluded(search: Search) -> Search:

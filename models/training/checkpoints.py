@@ -44,7 +44,7 @@ class Checkpoint(Document):
 
     describes = "a training checkpoint"
 
-    format_version: int = 1
+    format_version: int = 2
     model: str
     settings: dict[str, Any]
     seed: int

@@ -1,52 +1,74 @@
-"""The `nextstop` program: its commands, and how it ends."""
+"""The `nextstop` program: it calls a command's function, prints the result, and ends tidily."""
 
+import io
 import logging
 import sys
-from typing import Annotated
+from contextlib import redirect_stdout
+from typing import Annotated, Any
 
 import typer
 
-from nextstop import __version__
-from nextstop.cli import (
-    crowd,
-    destinations,
-    jobs,
-    predict,
-    prepare,
-    report,
-    scoring,
-    synth,
-    train,
-    tune,
-)
-from nextstop.errors import NextstopError
+import nextstop
+from nextstop.cli.results import PRINTERS
+from nextstop.commands.parser import Arguments, program
+from nextstop.commands.table import COMMANDS, JOB_COMMANDS
+from nextstop.errors import InputError, NextstopError
 from nextstop.pipelines.runtime.signals import exit_on_sigterm
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+JOB_FUNCTIONS = {"list": "list_jobs", "logs": "job_logs", "stop": "stop_job"}
+PRINTING_FLAGS = ("json", "by")
 
-for command in (
-    synth.demo,
-    synth.synth,
-    prepare.prepare,
-    predict.predict,
-    predict.explain,
-    crowd.crowd,
-    report.report,
-    scoring.evaluate,
-    scoring.validate,
-    scoring.backtest,
-    train.train,
-    tune.tune,
-    destinations.destinations,
-    jobs.submit,
-):
-    app.command()(command)
-app.add_typer(jobs.app, name="jobs")
+
+def run(function: str, arguments: Arguments) -> None:
+    keywords = {name: value for name, value in arguments.items() if name not in PRINTING_FLAGS}
+    if "config" in keywords or "set" in keywords:
+        from nextstop.pipelines.tasks.model_loading import assignments
+
+        from_file = _read_yaml(keywords.pop("config")) if "config" in keywords else {}
+        keywords["settings"] = from_file | assignments(keywords.pop("set", []))
+    if "space" in keywords:
+        keywords["space"] = _read_yaml(keywords["space"])
+    PRINTERS[function](getattr(nextstop, function)(**keywords), arguments)
+
+
+def _read_yaml(path: str) -> dict[str, Any]:
+    import yaml
+
+    from nextstop.data.io.storage import Location
+
+    try:
+        found = yaml.safe_load(Location.of(path).read_bytes()) or {}
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not YAML: {error}") from error
+    if not isinstance(found, dict):
+        raise InputError(f"{path} should hold `name: value` lines.")
+    return found
+
+
+app = program(COMMANDS, run)
+jobs = program(JOB_COMMANDS, lambda name, arguments: run(JOB_FUNCTIONS[name], arguments))
+app.add_typer(jobs, name="jobs", help="List, follow and stop the jobs on a cluster.")
+
+
+@jobs.command("run", hidden=True)
+def _run_submitted() -> None:
+    """The entry point of a submitted job."""
+    from nextstop.pipelines.remote.logs import ACCEPTED, RESULT
+    from nextstop.pipelines.remote.submission import accepted
+
+    results = io.StringIO()
+    try:
+        with accepted() as submission, redirect_stdout(results):
+            print(ACCEPTED, file=sys.stderr)
+            run(submission.command, submission.arguments)
+    finally:
+        for line in results.getvalue().splitlines():
+            print(RESULT + line)
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(__version__)
+        print(nextstop.__version__)
         raise typer.Exit
 
 

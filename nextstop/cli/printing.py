@@ -1,4 +1,4 @@
-"""Results on standard output. Users' text is printed as text, never as markup."""
+"""Tables and values on standard output. Users' text is printed as text, never as markup."""
 
 import json
 import math
@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from nextstop.metrics.intervals import Estimate
-    from nextstop.pipelines.artifacts.outputs import Written
-    from nextstop.pipelines.evaluation.comparison import Comparison
 
 
 def print_json(value: Any) -> None:
@@ -41,32 +39,6 @@ def print_table(table: pa.Table, title: str = "") -> None:
 def print_notes(notes: Mapping[str, Any], indent: str = "  ") -> None:
     for note, value in notes.items():
         print(f"{indent}{note}: {shown(value)}")
-
-
-def print_written(written: Written) -> None:
-    from nextstop.data.io.tables.columns import counted
-
-    rows, users = counted(written.rows, "row"), counted(written.users, "user")
-    print(f"Wrote {rows} for {users} to {written.path}")
-    print_notes(written.notes)
-
-
-def print_comparison(comparison: Comparison) -> None:
-    print(comparison.description)
-    titles, first = comparison.titles, next(iter(comparison.measures))
-    for title, estimates, sign in (
-        ("Means, ± their 95% intervals over users", comparison.estimates(), ""),
-        (f"Less {first}, paired by user", comparison.differences(), "+"),
-    ):
-        rows = [
-            [titles[name], *(with_interval(found[name], sign) for found in estimates.values())]
-            for name in titles
-        ]
-        if estimates:
-            print_rows(["", *estimates], rows, title)
-    for model, notes in comparison.notes.items():
-        print(f"\n{model}")
-        print_notes(notes)
 
 
 def with_interval(estimate: Estimate, sign: str = "") -> str:

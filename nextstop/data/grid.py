@@ -2,7 +2,22 @@
 
 from datetime import date
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Region(BaseModel, frozen=True, extra="forbid"):
+    """A box of the tessellation's cells, and where it lies on a grid."""
+
+    meridian: float
+    west: int
+    """Its first column, counted east from `meridian`."""
+    south: int
+    """Its first row, counted from the equator."""
+    width: int
+    height: int
+    x: int = 1
+    y: int = 1
+    """With `x`, the cell of the grid at its south-west corner."""
 
 
 class Grid(BaseModel):
@@ -17,13 +32,19 @@ class Grid(BaseModel):
     height: int = 200
     cell_meters: float = 500.0
     slots_per_day: int = 48
+    regions: tuple[Region, ...] = Field(default=(), exclude_if=lambda regions: not regions)
+    """The parts of the Earth that it holds, side by side. The first one to hold a cell has it."""
     crs: str | None = None
-    """The projection in which cells are square, as pyproj reads it."""
+    """In the stored formats of version 1: the UTM zone in which cells are square instead."""
     origin_meters: tuple[float, float] = (0.0, 0.0)
     """The south-west corner of cell (1, 1) in that projection."""
     first_date: date | None = None
     """The local date of day 0."""
     timezone: str | None = None
+
+    @property
+    def is_on_map(self) -> bool:
+        return bool(self.regions or self.crs)
 
     @property
     def cell_km(self) -> float:

@@ -5,8 +5,10 @@ import resource
 from contextlib import suppress
 from pathlib import Path
 
-MAX_CELLS = 2048
-"""Along each side of a grid: 1,024 km of 500 m cells. Models keep a number for every cell."""
+MAX_REGION_CELLS = 2048
+"""Along each side of a region: 1,024 km of 500 m cells."""
+MAX_GRID_CELLS = 32_000
+"""Along each side of the grid on which all regions lie. Cells are numbered in 16 bits."""
 MAX_DAYS = 7305
 """Twenty years, from the first record to the last."""
 MAX_ROWS = 2_000_000_000

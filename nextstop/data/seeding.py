@@ -19,3 +19,15 @@ def sample_users(
     """At most `size` of the users `among`, drawn by id, ascending."""
     order = np.argsort(user_seeds(ids.take(among), seed), kind="stable")
     return np.sort(among[order[:size]])
+
+
+def mix(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Hash whole arrays, with SplitMix64's finaliser."""
+    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return keys ^ (keys >> np.uint64(31))
+
+
+def uniform(hashes: NDArray[np.uint64]) -> NDArray[np.float64]:
+    """Hashes as numbers from 0 up to 1."""
+    return (hashes >> np.uint64(11)).astype(np.float64) / 2**53

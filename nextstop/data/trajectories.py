@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from nextstop.arrays import (
     Bools,
     Float32s,
+    Float64s,
     Int16s,
     Int32s,
     Int64s,
@@ -72,6 +73,11 @@ class Slots:
 
     def rows(self, user: int) -> slice:
         return slice(int(self.offsets[user]), int(self.offsets[user + 1]))
+
+    def last_days(self, users: Int64s) -> Float64s:
+        """The day of each of these users' last row, and NaN for one who has none."""
+        stop = self.offsets[users + 1]
+        return np.where(stop > self.offsets[users], self.day[stop - 1], np.nan)
 
     def where(self, keep: Bools) -> Self:
         """The same users, with only the rows in `keep`."""

@@ -1,5 +1,6 @@
 """Means with 95% intervals, where users are the independent units."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,6 +38,11 @@ class UserMeasure:
         influence = self.weights * (self.values - mean) / self.weights.sum()
         margin = float(stdtrit(n - 1, 0.975) * np.sqrt(influence @ influence * n / (n - 1)))
         return Estimate(mean, mean - margin, mean + margin)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[UserMeasure]) -> UserMeasure:
+        """The measure of several cities, whose users are distinct people."""
+        return cls(*np.concatenate([(part.values, part.weights) for part in parts], axis=1))
 
     def __sub__(self, other: UserMeasure) -> UserMeasure:
         """The paired difference from another model's measure of the same users."""

@@ -36,6 +36,11 @@ MEASURES = {
 }
 
 
+def is_higher_better(measure: str) -> bool:
+    """The measures that only destinations have are all shares of hits."""
+    return measure not in MEASURES or MEASURES[measure].higher_is_better
+
+
 def check_edition(edition: int) -> None:
     if edition not in MAX_NGRAM:
         raise InputError(f"--edition is {edition}. Use 2025, or 2024 for 2023 and 2024.")

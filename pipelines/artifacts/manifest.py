@@ -1,13 +1,13 @@
 """The file beside a prediction that says how it was made, and how to make it again."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from pydantic import BaseModel
 
-from nextstop import __version__
 from nextstop.data.grid import Grid
 from nextstop.data.io.documents import Document
+from nextstop.data.io.horizon import read_task
 from nextstop.data.io.options import ReadOptions
 from nextstop.data.io.storage import Location
 from nextstop.data.io.tables import TableInput, is_path
@@ -19,7 +19,6 @@ from nextstop.models.forecaster import Forecaster, Request
 from nextstop.pipelines.artifacts.guard import Target, holds
 from nextstop.pipelines.artifacts.outputs import table_target
 from nextstop.pipelines.artifacts.resuming import is_unfinished
-from nextstop.pipelines.tasks.questions import read_task
 
 
 class Input(BaseModel, frozen=True):
@@ -33,20 +32,10 @@ class Input(BaseModel, frozen=True):
         return cls(path=Location.of(given).absolute if is_path(given) else None, sha256=sha256)
 
 
-class Question(NamedTuple):
-    """What `predict` was asked of one city."""
-
-    input: Input
-    reading: ReadOptions
-    days: int | None
-    start: str | None
-    request: Request
-
-
 class Manifest(Document):
     describes = "a prediction that `nextstop predict` wrote"
 
-    format_version: int = 1
+    format_version: int = 2
     nextstop_version: str
     input: Input
     reading: ReadOptions
@@ -61,10 +50,21 @@ class Manifest(Document):
     """Whether the fitted model is in a folder beside the output."""
     output_sha256: str
     notes: Mapping[str, int]
+    was_fitted_earlier: bool = False
+    """Whether the model had learned before this run, and so perhaps from the predicted days."""
+    training_sketch: str | None = None
 
     @classmethod
     def beside(cls, output: Location) -> Self:
         return cls.read(manifest_of(output))
+
+    @classmethod
+    def if_current(cls, predictions: TableInput) -> Self | None:
+        """The manifest beside a file of predictions, unless it has none or has since changed."""
+        if not (is_path(predictions) and manifest_of(output := Location.of(predictions)).is_file()):
+            return None
+        manifest = cls.beside(output)
+        return manifest if manifest.output_sha256 == output.sha256() else None
 
     def reopen(
         self, output: Location, data: TableInput | None = None
@@ -76,7 +76,7 @@ class Manifest(Document):
             raise InputError(f"{output} was predicted from a table in memory. Pass it as `data`.")
         if is_path(data) and not (Location.of(data).is_file() or Location.of(data).is_folder()):
             raise InputError(f"{output} was predicted from {data}, which is gone. Use --data PATH.")
-        task = read_task(data, self.reading, self.days, self.start)
+        task = read_task(data, self.reading.as_of(self.format_version), self.days, self.start)
         if task.sha256() != self.input.sha256:
             raise InputError(
                 f"the data is not what {output} was predicted from. "
@@ -90,29 +90,6 @@ class Manifest(Document):
         return model, task
 
 
-def write_manifest(
-    output: Location,
-    question: Question,
-    task: Task,
-    model: Forecaster[Any, Any],
-    notes: Mapping[str, int],
-) -> None:
-    """Describe a finished `output`, and keep its model beside it."""
-    if has_weights := bool(model.weights()):
-        model.save(model_folder_of(output))
-    Manifest(
-        **question._asdict(),
-        nextstop_version=__version__,
-        grid=task.history.grid,
-        model=model.name,
-        settings=model.settings.model_dump(mode="json"),
-        seed=model.seed,
-        has_weights=has_weights,
-        output_sha256=output.sha256(),
-        notes=notes,
-    ).write(manifest_of(output))
-
-
 def forecast_targets(output: Location, is_named: bool) -> list[Target]:
     """A forecast and the files beside it. `is_named` says that the user chose its name."""
     return [
@@ -124,9 +101,8 @@ def forecast_targets(output: Location, is_named: bool) -> list[Target]:
 
 def _is_forecast(file: Location) -> bool:
     # An interrupted run may have written the file, and not yet its manifest.
-    return is_unfinished(file.sibling("")) or (
-        holds(manifest_of(file), Manifest) and Manifest.beside(file).output_sha256 == file.sha256()
-    )
+    is_described = holds(manifest_of(file), Manifest) and bool(Manifest.if_current(file))
+    return is_described or is_unfinished(file.sibling(""))
 
 
 def manifest_of(output: Location) -> Location:

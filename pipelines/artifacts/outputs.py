@@ -2,10 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-
-import pyarrow as pa
 
 from nextstop.data.io.storage import Location
 from nextstop.data.io.writing import check_output
@@ -29,12 +27,6 @@ def table_target(output: Location, is_ours: Callable[[Location], bool] | None = 
     """A file for a table, in a format that can be written."""
     check_output(output)
     return Target(output, is_ours)
-
-
-def gathered(results: Sequence[tuple[pa.Table, Counter[str]]], *notes: Counter[str]) -> pa.Table:
-    """The shards' tables as one. Their counts of notable cases are logged, after `notes`."""
-    log_notes(sum((*notes, *(tally for _, tally in results)), Counter[str]()))
-    return pa.concat_tables(table for table, _ in results)
 
 
 def log_notes(notes: Counter[str]) -> None:

@@ -64,6 +64,7 @@ class ShardStore:
     """The results of one city's shards: a table, and counts of notable cases."""
 
     folder: Location
+    count: int
 
     def finished(self) -> set[int]:
         names = (file.name for file in self.folder.files())
@@ -79,9 +80,9 @@ class ShardStore:
         ):
             writer.write_table(table)
 
-    def tables(self, count: int, tally: Counter[str]) -> Iterator[pa.Table]:
-        """The first `count` tables, one at a time. Their counts are added to `tally`."""
-        for number in range(count):
+    def tables(self, tally: Counter[str]) -> Iterator[pa.Table]:
+        """The tables, one at a time. Their counts are added to `tally`."""
+        for number in range(self.count):
             table = pa.ipc.open_file(self._file(number).read_bytes()).read_all()
             tally.update(json.loads(table.schema.metadata[b"tally"]))
             yield table.replace_schema_metadata()

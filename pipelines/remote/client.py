@@ -1,69 +1,103 @@
-"""Ray's job client, made to give up in seconds and to say why without showing the token."""
+"""A client of Ray's Jobs API that gives up in seconds, and says why without showing the token."""
 
-import logging
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
 from http import HTTPStatus
-from typing import Any
+from typing import NoReturn
 from urllib.parse import urlsplit
 
-import ray
 import requests
 from ray.exceptions import AuthenticationError
-from ray.job_submission import JobDetails, JobSubmissionClient
+from ray.job_submission import JobDetails
 
 from nextstop.errors import InputError, NextstopError
-from nextstop.pipelines.runtime.cluster import environment
+from nextstop.pipelines.runtime import compat
 from nextstop.pipelines.runtime.joining import CONNECT_SECONDS, check_token, token_refused
+from nextstop.pipelines.runtime.loopback import environment
 
 ANSWER_SECONDS = 60.0
+STOPPED_STATUS = 143
+COMMAND_KEY = "nextstop"
+"""Of the job's metadata: the command as the user wrote it."""
 _THIS_MACHINE = ("127.0.0.1", "localhost", "::1")
 _MEND = "Give the URL of the cluster's dashboard, such as http://127.0.0.1:8265."
 
 
-class JobClient(JobSubmissionClient):
+@dataclass(frozen=True)
+class Job:
+    id: str
+    status: str
+    """pending, running, succeeded, failed or stopped."""
+    command: str
+    started: datetime
+    ended: datetime | None
+    exit_status: int | None
+    """As a shell would give it. None until the job has ended."""
+
+
+class _NotFoundError(NextstopError):
+    pass
+
+
+class JobClient:
     def __init__(self, address: str) -> None:
-        url = _dashboard_url(address)
-        check_token(url)
-        for name in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
-            logging.getLogger(name).setLevel(logging.WARNING)
-        self._answer_seconds = 2 * CONNECT_SECONDS
+        self.url, self._answer_seconds = _dashboard_url(address), 2 * CONNECT_SECONDS
+        check_token(self.url)
         try:
             # Ray prefers this variable, and then RAY_ADDRESS, to the address that it is given.
-            with environment({"RAY_API_SERVER_ADDRESS": url}):
-                super().__init__(url)
+            with environment({"RAY_API_SERVER_ADDRESS": self.url}):
+                self.api, self.ray_version = compat.job_client(self.url, self._request, self._fail)
         except RuntimeError, KeyError, TypeError, requests.RequestException:
-            raise InputError(f"what listens at {url} is not Ray's Jobs API. {_MEND}") from None
+            raise InputError(f"what listens at {self.url} is not Ray's Jobs API. {_MEND}") from None
         self._answer_seconds = ANSWER_SECONDS
 
-    def check_version(self) -> None:
-        if self._server_ray_version != ray.__version__:
-            raise InputError(
-                f"the cluster at {self._address} runs Ray {self._server_ray_version}, and this "
-                f"machine has Ray {ray.__version__}. Install the same version on both."
-            )
+    def jobs(self) -> list[Job]:
+        return [_job(details) for details in self.api.list_jobs() if details.submission_id]
 
-    def find(self, job: str) -> JobDetails | None:
-        response = self._do_request("GET", f"/api/jobs/{job}")
-        if response.status_code == HTTPStatus.NOT_FOUND:
-            return None
-        if not response.ok:
-            self._raise_error(response)
-        return JobDetails(**response.json())
+    def find(self, job: str) -> Job:
+        with suppress(_NotFoundError):
+            if (
+                re.fullmatch(r"\w[\w.-]*", job)
+                and (found := self.api.get_job_info(job)).submission_id
+            ):
+                return _job(found)
+        raise InputError(f"the cluster has no job {job!r}. `nextstop jobs list` names its jobs.")
 
-    def _do_request(self, method: str, endpoint: str, **options: Any) -> requests.Response:
-        host = urlsplit(self._address).hostname
-        if host in _THIS_MACHINE:
-            options["proxies"] = {"no_proxy": host}  # or HTTP_PROXY would be handed the token
+    def _request(self, send: Callable[..., requests.Response]) -> requests.Response:
+        host = urlsplit(self.url).hostname
+        # Or HTTP_PROXY would be handed the token.
+        proxies = {"no_proxy": host} if host in _THIS_MACHINE else None
         try:
-            timeout = CONNECT_SECONDS, self._answer_seconds
-            return super()._do_request(method, endpoint, timeout=timeout, **options)
+            return send(timeout=(CONNECT_SECONDS, self._answer_seconds), proxies=proxies)
         except AuthenticationError:
-            raise token_refused(self._address) from None
+            raise token_refused(self.url) from None
         except (requests.RequestException, UnicodeError) as error:
-            raise InputError(f"cannot reach {self._address}: {_cause(error)}. {_MEND}") from None
+            raise InputError(f"cannot reach {self.url}: {_cause(error)}. {_MEND}") from None
 
-    def _raise_error(self, r: requests.Response) -> None:
-        cause = r.text.strip().rpartition("\n")[2][:300]
-        raise NextstopError(f"{self._address} answered with status {r.status_code}: {cause}")
+    def _fail(self, response: requests.Response) -> NoReturn:
+        cause = response.text.strip().rpartition("\n")[2][:300]
+        kind = _NotFoundError if response.status_code == HTTPStatus.NOT_FOUND else NextstopError
+        raise kind(f"{self.url} answered with status {response.status_code}: {cause}")
+
+
+def _job(details: JobDetails) -> Job:
+    status, code = details.status.value.lower(), details.driver_exit_code
+    failure = 1 if not code else code if code > 0 else 128 - code
+    started, ended = (
+        datetime.fromtimestamp((moment or 0) // 1000).astimezone()
+        for moment in (details.start_time, details.end_time)
+    )
+    return Job(
+        id=str(details.submission_id),
+        status=status,
+        command=(details.metadata or {}).get(COMMAND_KEY, details.entrypoint),
+        started=started,
+        ended=ended if details.end_time else None,
+        exit_status={"succeeded": 0, "stopped": STOPPED_STATUS, "failed": failure}.get(status),
+    )
 
 
 def _dashboard_url(address: str) -> str:

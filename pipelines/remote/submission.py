@@ -1,22 +1,24 @@
 """What travels with a job: its arguments as data, small files, and evidence about its paths."""
 
 import os
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from nextstop.actors.probe import fingerprint
+from nextstop.commands.flags import PathRole
+from nextstop.commands.parser import Arguments, parse
+from nextstop.commands.table import COMMANDS
 from nextstop.data.io.object_stores import AWS_VARIABLES, Address, is_store_address
 from nextstop.data.io.storage import Location
 from nextstop.errors import InputError
-from nextstop.pipelines.remote import job_arguments
-from nextstop.pipelines.remote.job_arguments import Argument
-from nextstop.pipelines.runtime import shared_paths as visibility
+from nextstop.pipelines.runtime import shared_paths
 from nextstop.pipelines.runtime.cluster import Compute, connect
+from nextstop.pipelines.tasks.model_loading import registered_name
 
 FOLDER = "nextstop_job"
 """Shipped apart from the package, so that an unchanged one keeps its kernels on the nodes."""
@@ -28,32 +30,33 @@ class PathFingerprint(BaseModel):
     """What the submitter reads at a path. A node that reads the same shares it."""
 
     path: str
-    fingerprint: str | None
+    digest: str | None
 
     @classmethod
     def of(cls, place: Location) -> PathFingerprint:
-        return cls(path=place.path, fingerprint=fingerprint(place))
+        return cls(path=place.path, digest=fingerprint(place))
 
 
 class JobPath(BaseModel):
     given: str
     path: str
     is_output: bool
-    sighting: PathFingerprint | None = None
+    fingerprint: PathFingerprint | None = None
     """Of an input, or of a marker beside an output."""
     is_submitters: bool = False
     """Whether the user means a place on their own machine, and not one that only nodes have."""
 
     def is_witnessed(self) -> bool:
         """Whether this machine reads what the submitter did."""
-        theirs = self.sighting
+        theirs = self.fingerprint
         return theirs is not None and theirs == PathFingerprint.of(Location.of(theirs.path))
 
 
 class Submission(BaseModel):
     """It is read by the code that was shipped with it, so it needs no format version."""
 
-    arguments: list[str]
+    command: str
+    arguments: Arguments
     places: list[JobPath]
     aws_variables: dict[str, str] | None
 
@@ -61,21 +64,35 @@ class Submission(BaseModel):
 @contextmanager
 def packed(command: Sequence[str], folder: Path, send_credentials: bool) -> Iterator[None]:
     """Fill `folder` for the job. The markers beside its outputs stay until the block ends."""
-    arguments, places = [], []
+    name, arguments = parse(command)
+    if name == "submit" or "address" in arguments:
+        raise InputError("a job uses the cluster that it runs on. Give --address before `--`.")
+    places = []
     with ExitStack() as markers:
-        for argument in job_arguments.parse(command):
-            given = str(argument.value)
-            if argument.role == "config" and os.path.isfile(os.path.expanduser(given)):
-                argument = argument._replace(value=_ship(argument, folder))
-            elif argument.role:
-                places.append(_place(given, argument.role == "output", markers))
-                argument = argument._replace(value=places[-1].path)
-            arguments.append(argument)
+
+        def sent(keyword: str, role: PathRole, given: str) -> str:
+            """The path as the job will know it."""
+            if role == "config" and os.path.isfile(os.path.expanduser(given)):
+                return _ship(keyword, given, folder)
+            # A misspelt name is sent as it is, so that the job suggests the right one.
+            is_folder = role == "model" and ("/" in given or os.path.isdir(given))
+            if role == "model" and (registered_name(given) or not is_folder):
+                return given
+            places.append(_place(given, role == "output", markers))
+            return places[-1].path
+
+        for keyword, value in arguments.items():
+            if role := COMMANDS[name].flags[keyword].path:
+                send = partial(sent, keyword, role)
+                arguments[keyword] = (
+                    list(map(send, value)) if isinstance(value, list) else send(value)
+                )
         aws = {name: os.environ[name] for name in AWS_VARIABLES if name in os.environ}
         if send_credentials and "AWS_ACCESS_KEY_ID" not in aws:
             raise InputError("--send-credentials sends AWS_ACCESS_KEY_ID, which is not set.")
         submission = Submission(
-            arguments=job_arguments.words(command[0], arguments),
+            command=name,
+            arguments=arguments,
             places=places,
             aws_variables=aws if send_credentials else None,
         )
@@ -84,8 +101,8 @@ def packed(command: Sequence[str], folder: Path, send_credentials: bool) -> Iter
 
 
 @contextmanager
-def accepted() -> Iterator[list[str]]:
-    """On the cluster, connected: the job's arguments, once its plan and paths have passed."""
+def accepted() -> Iterator[Submission]:
+    """On the cluster, connected: the submission, once its plan and paths have passed."""
     os.chdir(import_module(FOLDER).__path__[0])
     submission = Submission.model_validate_json(Path(FILE).read_bytes())
     if submission.aws_variables is not None:
@@ -94,22 +111,19 @@ def accepted() -> Iterator[list[str]]:
         os.environ.update(submission.aws_variables)
     for place in submission.places:
         _check_here(place)
-    flags = {flag: value for flag, value, _ in job_arguments.parse(submission.arguments)}
-    workers = int(flags["--workers"] or 0) if "--workers" in flags else None
     with connect(Compute()):
-        Compute(workers, gpu="--gpu" in flags).checked()
+        Compute(submission.arguments.get("workers"), gpu="gpu" in submission.arguments).checked()
         _check_other_nodes([each for each in submission.places if not is_store_address(each.path)])
-        yield submission.arguments
+        yield submission
 
 
-def _ship(config: Argument, folder: Path) -> str:
-    source = Path(str(config.value)).expanduser()
+def _ship(flag: str, given: str, folder: Path) -> str:
+    source = Path(given).expanduser()
     if source.stat().st_size > MAX_CONFIG_BYTES:
-        raise InputError(f"{config.flag} {source} is over {MAX_CONFIG_BYTES >> 20} MiB.")
-    copy = Path(str(config.flag).lstrip("-"), source.name)
-    (folder / copy).parent.mkdir(exist_ok=True)
-    shutil.copyfile(source, folder / copy)
-    return copy.as_posix()
+        raise InputError(f"--{flag} {source} is over {MAX_CONFIG_BYTES >> 20} MiB.")
+    (folder / flag).mkdir()
+    source.copy_into(folder / flag)
+    return f"{flag}/{source.name}"
 
 
 def _place(given: str, is_output: bool, markers: ExitStack) -> JobPath:
@@ -121,14 +135,14 @@ def _place(given: str, is_output: bool, markers: ExitStack) -> JobPath:
     place = JobPath(given=given, path=location.path, is_output=is_output, is_submitters=relative)
     if is_output:
         try:
-            place.sighting = PathFingerprint.of(
-                markers.enter_context(visibility.marker_for(location))
+            place.fingerprint = PathFingerprint.of(
+                markers.enter_context(shared_paths.marker_for(location))
             )
         except InputError:
             if relative:
                 raise
-    elif (sighting := PathFingerprint.of(location)).fingerprint:
-        place.sighting, place.is_submitters = sighting, True
+    elif (seen := PathFingerprint.of(location)).digest:
+        place.fingerprint, place.is_submitters = seen, True
     elif relative:
         raise InputError(f"{given}: no such file or folder.")
     return place
@@ -139,7 +153,7 @@ def _check_here(place: JobPath) -> None:
     if place.is_submitters and not place.is_witnessed():
         raise InputError(
             f"{place.given} is on the machine that submitted the job, and the cluster does not "
-            f"see the same at {place.path}. {visibility.MEND}"
+            f"see the same at {place.path}. {shared_paths.MEND}"
         )
     if not (location.is_folder() or location.is_file() or place.is_output):
         raise InputError(f"{place.given}: no such file or folder on the cluster.")
@@ -149,10 +163,10 @@ def _check_other_nodes(places: list[JobPath]) -> None:
     with ExitStack() as markers:
         read = {place.given: Location.of(place.path) for place in places}
         for place in (each for each in places if each.is_output):
-            read[place.given] = markers.enter_context(visibility.marker_for(read[place.given]))
-        if visibility.require_seen(read):
+            read[place.given] = markers.enter_context(shared_paths.marker_for(read[place.given]))
+        if shared_paths.require_seen(read):
             return
     # With no node to ask, the head's own disk could take the result down with the cluster.
     for place in (each for each in places if each.is_output and not each.is_witnessed()):
-        if not visibility.is_on_volume(Location.of(place.path)):
-            raise InputError(f"only the head node would see {place.given}. {visibility.MEND}")
+        if not shared_paths.is_on_volume(Location.of(place.path)):
+            raise InputError(f"only the head node would see {place.given}. {shared_paths.MEND}")

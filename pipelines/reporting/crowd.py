@@ -12,9 +12,10 @@ from nextstop.data.io.storage import Location
 from nextstop.data.io.tables import Floats, Ids, Source, TableInput, Times, is_path
 from nextstop.data.io.tables.times import EPOCH
 from nextstop.data.preprocessing.time_zones import DAY_SECONDS
-from nextstop.data.spatial.projection import cells_of
+from nextstop.data.spatial.regions import grid_cells
 from nextstop.errors import InputError
-from nextstop.pipelines.crowd import KINDS, MIN_COUNT, CrowdManifest, crowd_manifest_of
+from nextstop.pipelines.crowds.counts import KINDS, MIN_COUNT
+from nextstop.pipelines.crowds.manifest import CrowdManifest, crowd_manifest_of
 from nextstop.pipelines.reporting.labels import period_label
 from nextstop.pipelines.reporting.maps import backdrop_of, city_map
 from nextstop.reports.views import Report
@@ -77,7 +78,7 @@ def _times(source: Source, grid: Grid) -> Int64s:
 
 def _cells(source: Source, grid: Grid, placed: Bools) -> Int64s:
     """The x and y of the rows that have a place. Shape (2, n_placed)."""
-    if grid.crs is None:
+    if not grid.is_on_map:
         return np.array(source.read(Floats("x"), Floats("y")))[:, placed].astype(np.int64)
     ((lat, lng),) = source.read(Positions.of(source))
-    return np.array(cells_of(grid, lat[placed], lng[placed]), np.int64)
+    return np.array(grid_cells(grid, lat[placed], lng[placed]), np.int64)

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from nextstop.data.grid import Grid
 from nextstop.data.io.options import MINUTES_PER_DAY
-from nextstop.metrics.scores import MEASURES
+from nextstop.metrics.scores import is_higher_better
 from nextstop.reports.views import MeasureView
 
 
@@ -29,10 +29,4 @@ def time_label(grid: Grid, time: int) -> str:
 
 
 def measures_of(names: Iterable[str], titles: Mapping[str, str]) -> dict[str, MeasureView]:
-    """The measures that only destinations have are all shares of hits."""
-    return {
-        name: MeasureView(
-            titles.get(name, name), name not in MEASURES or MEASURES[name].higher_is_better
-        )
-        for name in names
-    }
+    return {name: MeasureView(titles.get(name, name), is_higher_better(name)) for name in names}

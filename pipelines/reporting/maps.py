@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from nextstop.arrays import Float64s, Int64s
 from nextstop.data.grid import Grid
 from nextstop.data.spatial.distances import KM_PER_DEGREE
-from nextstop.data.spatial.projection import cell_centers
+from nextstop.data.spatial.regions import cell_centers
 from nextstop.pipelines.reporting.labels import time_label
 from nextstop.reports.views import Backdrop, CityMap, Polyline, Tiles
 
@@ -33,7 +33,7 @@ def path_of_degrees(lat: Float64s, lng: Float64s) -> Polyline:
 
 
 def path_of_cells(grid: Grid, x: ArrayLike, y: ArrayLike) -> Polyline:
-    if grid.crs is None:
+    if not grid.is_on_map:
         return Polyline(np.asarray(x, np.float64), np.asarray(y, np.float64))
     return path_of_degrees(*cell_centers(grid, x, y))
 
@@ -46,9 +46,7 @@ def backdrop_of(grid: Grid, visits: NDArray[Any], subject: str) -> Backdrop:
     visits = visits * (visits >= ascending[max(min(tail, len(ascending) - MAX_TILES), 0)])
     tiles, tile_of = _tiles(grid, visits, MAX_TILES)
     weight = np.bincount(tile_of[visits > 0], visits[visits > 0]).astype(np.float64)
-    return Backdrop(
-        grid.crs is not None, tiles, weight, f"Grey shows where {subject}, darker for more."
-    )
+    return Backdrop(grid.is_on_map, tiles, weight, f"Grey shows where {subject}, darker for more.")
 
 
 def city_map(
@@ -96,7 +94,7 @@ def _tiles(grid: Grid, visits: NDArray[Any], most: int) -> tuple[Tiles, Int64s]:
     middle = (side + 1) / 2
     path = path_of_cells(grid, (squares >> 16) * side + middle, (squares & 0xFFFF) * side + middle)
     width = height = float(side)
-    if grid.crs is not None:
+    if grid.is_on_map:
         height *= grid.cell_km / KM_PER_DEGREE
         width = height / np.cos(np.radians(np.average(path.y[square], weights=visits[x, y])))
     return Tiles(path.x, path.y, width, height, side * grid.cell_meters), tile_of

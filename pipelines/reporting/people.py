@@ -12,7 +12,7 @@ from nextstop.data.trips.places import find_ids
 from nextstop.metrics.regularity import TOP_CELLS, regularity
 from nextstop.metrics.scores import MEASURES
 from nextstop.models.base import Explanation
-from nextstop.pipelines.evaluate import Evaluation
+from nextstop.pipelines.evaluation.forecasts import ForecastEvaluation
 from nextstop.pipelines.reporting.labels import day_label
 from nextstop.pipelines.reporting.maps import path_of_cells
 from nextstop.pipelines.reporting.sources import Sources
@@ -72,7 +72,7 @@ def _history_facts(history: Trajectories | None) -> dict[str, Any]:
     }
 
 
-def _scores(evaluation: Evaluation | None, ids: pa.Array) -> list[dict[str, float]]:
+def _scores(evaluation: ForecastEvaluation | None, ids: pa.Array) -> list[dict[str, float]]:
     """Each user's scores, if they have any."""
     if evaluation is None:
         return [{}] * len(ids)

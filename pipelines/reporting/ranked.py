@@ -10,7 +10,7 @@ from nextstop.data.io.tables import TableInput
 from nextstop.data.io.tables.columns import counted
 from nextstop.data.seeding import user_seeds
 from nextstop.data.spatial.distances import haversine_km
-from nextstop.data.spatial.projection import cells_of, grid_around, on_grid
+from nextstop.data.spatial.regions import covering, grid_cells
 from nextstop.data.trips.answer_tables import TripKeys, Truth, read_ranked, read_truth
 from nextstop.data.trips.answers import Ranked
 from nextstop.data.trips.options import TripOptions
@@ -74,10 +74,9 @@ def with_ranked(
 
 def _backdrop(lat: Float64s, lng: Float64s, subject: str) -> Backdrop:
     lat, lng = (degrees[:: len(degrees) // BACKDROP_POINTS + 1] for degrees in (lat, lng))
-    grid = grid_around(lat, lng, BACKDROP_METERS)
-    x, y = cells_of(grid, lat, lng)
-    near, visits = on_grid(grid, x, y), np.zeros((grid.width + 1, grid.height + 1))
-    np.add.at(visits, (x[near].astype(np.int64), y[near].astype(np.int64)), 1.0)
+    grid = covering(lat, lng, BACKDROP_METERS)
+    visits = np.zeros((grid.width + 1, grid.height + 1))
+    np.add.at(visits, grid_cells(grid, lat, lng), 1.0)
     return backdrop_of(grid, visits, subject)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from nextstop.arrays import Bools
 from nextstop.metrics.regularity import TOP_CELLS, group_of
 from nextstop.metrics.scores import MEASURES, Scores, score
-from nextstop.pipelines.evaluate import Evaluation
+from nextstop.pipelines.evaluation.forecasts import ForecastEvaluation
 from nextstop.pipelines.reporting.labels import day_label, measures_of
 from nextstop.pipelines.reporting.sources import Sources
 from nextstop.reports.views import Breakdown, ScoreSheet
@@ -19,7 +19,7 @@ BLOCK_USERS = 20_000
 Groups = Iterable[tuple[str, Scores]]
 
 
-def score_sheet(sources: Sources, evaluation: Evaluation) -> ScoreSheet:
+def score_sheet(sources: Sources, evaluation: ForecastEvaluation) -> ScoreSheet:
     scores, grid = evaluation.scores, evaluation.truth.grid
     names = [name for name in MEASURES if name in scores.values]
     by_day = ((day_label(grid, d), _part(scores, scores.day == d)) for d in np.unique(scores.day))
@@ -53,7 +53,7 @@ def _breakdown(title: str, groups: Groups, names: list[str], is_series: bool = T
     return Breakdown(title, labels, users, by_measure, is_series)
 
 
-def _by_hour(evaluation: Evaluation) -> Iterator[tuple[str, Scores]]:
+def _by_hour(evaluation: ForecastEvaluation) -> Iterator[tuple[str, Scores]]:
     predicted, truth = evaluation.predicted, evaluation.truth
     slots = truth.grid.slots_per_day
     hours = (np.arange(slots) * 24 // slots).astype(np.int8)[truth.slot]

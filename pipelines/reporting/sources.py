@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from nextstop.arrays import Int64s
 from nextstop.data.grid import Grid
+from nextstop.data.io.inputs import naming
 from nextstop.data.io.options import ReadOptions
 from nextstop.data.io.own_output import read_own_output
 from nextstop.data.io.reading import read_pair, read_records
@@ -22,9 +23,8 @@ from nextstop.metrics.scores import Edition
 from nextstop.models.base import Explanation
 from nextstop.models.forecaster import City, Forecaster, Request
 from nextstop.pipelines.artifacts.manifest import Manifest, manifest_of
-from nextstop.pipelines.evaluate import Evaluation, evaluate_records
-from nextstop.pipelines.explain import explain_user
-from nextstop.pipelines.tasks.questions import naming
+from nextstop.pipelines.evaluation.forecasts import ForecastEvaluation, evaluate_records
+from nextstop.pipelines.reporting.explanations import explain_user
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Sources:
     predicted: Trajectories
     known: Trajectories | None
     """The city's records, which may have other users, later days and a grid of another extent."""
-    evaluation: Evaluation | None
+    evaluation: ForecastEvaluation | None
     manifest: Manifest | None
     explain: Callable[[str], Explanation] | None
     """The model's reasons for a user id."""
@@ -74,7 +74,7 @@ def read_sources(
     evaluation = explain = None
     if truth is not None:
         pair = read_pair(predictions, truth, options, manifest.grid if manifest else None)
-        evaluation = evaluate_records(*pair, edition, predictions, truth)
+        evaluation = evaluate_records(*pair, edition, predictions, truth, manifest)
         history = pair[1] if manifest or data is None else read_records(data, options)
         predicted, known = pair[0].observed(), history.observed()
     elif manifest:
@@ -99,7 +99,7 @@ def read_sources(
 
 
 def _read_ours(predictions: TableInput, grid: Grid) -> Trajectories:
-    if grid.crs and is_path(predictions):
+    if grid.is_on_map and is_path(predictions):
         return read_own_output(Location.of(predictions), grid)
     return read_records(predictions, grid=grid).observed()
 
@@ -119,13 +119,14 @@ def _explain(
 
 
 def _manifest(predictions: TableInput, notes: list[str]) -> Manifest | None:
-    if not (is_path(predictions) and manifest_of(output := Location.of(predictions)).is_file()):
-        notes.append("There are no explanations, since the predictions have no manifest.")
-        return None
-    manifest = Manifest.beside(output)
-    if manifest.output_sha256 == output.sha256():
+    if manifest := Manifest.if_current(predictions):
         return manifest
-    notes.append(f"There are no explanations: {output.name} has changed since it was predicted.")
+    if is_path(predictions) and manifest_of(output := Location.of(predictions)).is_file():
+        notes.append(
+            f"There are no explanations: {output.name} has changed since it was predicted."
+        )
+    else:
+        notes.append("There are no explanations, since the predictions have no manifest.")
     return None
 
 

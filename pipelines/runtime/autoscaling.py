@@ -7,13 +7,10 @@ from typing import Any
 
 import ray
 from ray.autoscaler.sdk import request_resources
-from ray.autoscaler.v2.sdk import get_cluster_resource_state
-from ray.autoscaler.v2.utils import is_autoscaler_v2
-from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ignore[attr-defined]
-from ray.experimental.internal_kv import internal_kv_get_gcs_client
 from ray.util import placement_group, remove_placement_group
 
 from nextstop.errors import NextstopError
+from nextstop.pipelines.runtime.compat import autoscaler_status
 
 log = logging.getLogger("nextstop")
 
@@ -38,22 +35,20 @@ def room_for(needs: Needs) -> int:
 
 def could_grow_to(count: int, needs: Needs) -> bool:
     """The autoscaler's own answer: only it knows the node types and their limits."""
-    if count > MAX_WORKERS or not is_autoscaler_v2(fetch_from_server=True):
+    if count > MAX_WORKERS or not autoscaler_status():
         return False
-    gcs = internal_kv_get_gcs_client()  # type: ignore[no-untyped-call]
     asked, deadline = None, time.monotonic() + ANSWER_SECONDS
     try:
-        while time.monotonic() < deadline:
-            status = GetClusterStatusReply.FromString(gcs.get_cluster_status())
-            state, answer = status.cluster_resource_state, status.autoscaling_state
+        request_resources(bundles=[dict(needs)] * count)
+        while time.monotonic() < deadline and (status := autoscaler_status()):
             # A cluster has one standing request, which Ray Data overwrites every 20 s.
-            requests = state.cluster_resource_constraints
-            standing = [each.count for request in requests for each in request.resource_requests]
-            if asked is None or standing != [count]:
+            if status.requested != [count]:
                 request_resources(bundles=[dict(needs)] * count)
-                asked = get_cluster_resource_state(gcs).cluster_resource_state_version
-            elif answer.last_seen_cluster_resource_state_version > asked:
-                return not answer.infeasible_cluster_resource_constraints
+                asked = None
+            elif asked is None:
+                asked = status.version
+            elif status.judged_version > asked:
+                return status.is_feasible
             time.sleep(0.2)
         log.warning("No autoscaler answered within %.0f s.", ANSWER_SECONDS)
         return False

@@ -4,6 +4,7 @@ import socket
 from urllib.parse import urlsplit
 
 from nextstop.errors import InputError
+from nextstop.pipelines.runtime import compat
 
 CONNECT_SECONDS = 5.0
 TOKEN_MEND = (
@@ -30,11 +31,10 @@ def check_joinable(address: str) -> None:
 
 
 def check_token(address: str) -> None:
-    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
     from ray.exceptions import AuthenticationError
 
     try:
-        ensure_token_if_auth_enabled(create_token_if_missing=False)
+        compat.require_token()
     except AuthenticationError:
         raise InputError(f"there is no token for the cluster at {address}. {TOKEN_MEND}") from None
 
@@ -45,16 +45,10 @@ def token_refused(address: str) -> InputError:
 
 def _check_head(address: str) -> None:
     import grpc
-    from ray._private.gcs_utils import create_gcs_channel
-    from ray._private.services import find_node_ids
-    from ray.core.generated.gcs_service_pb2 import GetAllNodeInfoRequest  # type: ignore[attr-defined]
-    from ray.core.generated.gcs_service_pb2_grpc import NodeInfoGcsServiceStub
 
     check_token(address)
     try:
-        with create_gcs_channel(address) as channel:
-            ask = NodeInfoGcsServiceStub(channel).GetAllNodeInfo  # type: ignore[no-untyped-call]
-            nodes = ask(GetAllNodeInfoRequest(), timeout=2 * CONNECT_SECONDS).node_info_list
+        is_member = compat.has_node_here(address, 2 * CONNECT_SECONDS)
     except grpc.RpcError as error:
         if error.code() == grpc.StatusCode.UNAUTHENTICATED:
             raise token_refused(address) from None
@@ -62,8 +56,7 @@ def _check_head(address: str) -> None:
             f"what listens at {address} does not answer as a Ray head node. Give the port that "
             "`ray start` printed (6379 by default). The dashboard's is for `nextstop submit`."
         ) from None
-    here = find_node_ids()  # type: ignore[no-untyped-call]
-    if not here & {node.node_id.hex() for node in nodes}:
+    if not is_member:
         raise InputError(
             f"this machine is not a node of the cluster at {address}. Run the command on one, or "
             "use `nextstop submit --address URL` with the dashboard's address."

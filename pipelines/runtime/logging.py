@@ -2,11 +2,12 @@
 
 import logging
 import os
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from nextstop.pipelines.runtime.signals import restoring_sigterm
+from nextstop.pipelines.runtime.signals import restoring_handlers
 
 LEVEL = "RAY_BACKEND_LOG_LEVEL"
 
@@ -19,23 +20,11 @@ def init_quietly(**options: Any) -> None:
     ours = LEVEL not in os.environ
     os.environ.setdefault(LEVEL, "fatal")
     try:
-        with restoring_sigterm(), _without_standard_error():
+        with restoring_handlers(signal.SIGTERM), _without_standard_error():
             ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
     finally:
         if ours:
             del os.environ[LEVEL]
-
-
-@contextmanager
-def without_rays_notices() -> Iterator[None]:
-    """Whatever `log_to_driver` says, Ray reports each lost worker or node on standard output."""
-    from ray._private import worker
-
-    before, worker._worker_logs_enabled = worker._worker_logs_enabled, False
-    try:
-        yield
-    finally:
-        worker._worker_logs_enabled = before
 
 
 @contextmanager

@@ -10,18 +10,19 @@ from contextlib import contextmanager
 @contextmanager
 def exit_on_sigterm() -> Iterator[None]:
     """SIGTERM raises `SystemExit` with the shell's status for it, for the length of the block."""
-    with restoring_sigterm():
+    with restoring_handlers(signal.SIGTERM):
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         yield
 
 
 @contextmanager
-def restoring_sigterm() -> Iterator[None]:
-    """Undo the handlers that `ray.init` installs: they print a stack trace, and exit with 15."""
-    handler = signal.getsignal(signal.SIGTERM)
+def restoring_handlers(*signals: signal.Signals) -> Iterator[None]:
+    """Undo the handlers that Ray installs for these signals, and leaves in place."""
+    handlers = {kind: signal.getsignal(kind) for kind in signals}
     try:
         yield
     finally:
-        if handler is not None and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, handler)
+        for kind, handler in handlers.items():
+            if handler is not None and signal.getsignal(kind) is not handler:
+                signal.signal(kind, handler)

@@ -1,9 +1,10 @@
-"""Run one job over shards of users, in this process or on a Ray Data actor pool."""
+"""Answer a query shard by shard, in this process or on a Ray Data actor pool."""
 
 import logging
 import math
 import pickle
 import warnings
+from collections import Counter
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -12,10 +13,14 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from nextstop.actors.query import Query, ShardJob
 from nextstop.arrays import Int64s
 from nextstop.errors import NextstopError
+from nextstop.models.base import Model
 from nextstop.pipelines.runtime.cluster import Compute, connect, placeable_workers
 from nextstop.pipelines.runtime.progress import progress
+
+log = logging.getLogger("nextstop")
 
 SHARD_SECONDS = 2.0
 """Long enough to hide Ray's cost per task, and short enough to lose little to a crash."""
@@ -25,11 +30,13 @@ ACTOR_RESTARTS = 5
 """A shard that kills every actor, by exhausting memory say, must end the run at some point."""
 
 
-def split(items: Int64s, seconds_each: float, rows_each: float = 1.0) -> list[Int64s]:
-    """`items` in shards of about equal size, whatever the number of workers."""
-    size = min(SHARD_SECONDS / seconds_each, SHARD_ROWS / max(rows_each, 1))
-    count = max(math.ceil(len(items) / size), MIN_SHARDS)
-    return np.array_split(items, max(min(count, len(items)), 1))
+def shards_of(model: Model[Any], query: Query[Any]) -> list[Int64s]:
+    """The query's items in shards of about equal size, whatever the number of workers."""
+    size = min(
+        SHARD_SECONDS / query.seconds_per_item(model), SHARD_ROWS / max(query.rows_per_item, 1)
+    )
+    count = max(math.ceil(len(query.items) / size), MIN_SHARDS)
+    return np.array_split(query.items, max(min(count, len(query.items)), 1))
 
 
 @dataclass(frozen=True)
@@ -40,35 +47,40 @@ class Workers:
     """Ray actors; 0 for this process."""
     gpu: bool = False
 
-    def map[Result](
+    def run[Result](
         self,
-        job: Callable[[Int64s], Result],
-        shards: Sequence[Int64s],
-        description: str,
-        keep: Callable[[int, Result], None],
+        model: Model[Any],
+        query: Query[Result],
+        keep: Callable[[int, tuple[Result, Counter[str]]], None],
         finished: Collection[int] = (),
     ) -> None:
-        """Call `keep(number, job(shard))` for each shard not `finished`, as the results come in.
+        """Answer each shard that is not `finished`, and call `keep` as the results come in.
 
-        `job` must pickle. It is put in the object store once, with all the arrays that it holds.
+        `keep` gets the shard's number, and its result with its counts of notable cases.
         """
+        shards = shards_of(model, query)
         todo = [number for number in range(len(shards)) if number not in finished]
+        if finished:
+            log.info("Resuming: %d of %d shards are finished.", len(finished), len(shards))
         if not todo:
             return
-        total, done = sum(map(len, shards)), sum(len(shards[number]) for number in finished)
-        run = self._on_ray if self.count else _in_process
-        with progress(description, total, done) as advance, closing(run(job, shards, todo)) as ran:
-            for number, result in ran:
+        job = ShardJob(query, model, query.prepare(model), self.gpu and model.runs_on_gpu)
+        results = (self._on_ray if self.count else _in_process)(job, shards, todo)
+        title, done = f"{query.activity} with {model.name}", sum(len(shards[n]) for n in finished)
+        with progress(title, len(query.items), done) as advance, closing(results):
+            for number, result in results:
                 keep(number, result)
                 advance(len(shards[number]))
 
     def collect[Result](
-        self, job: Callable[[Int64s], Result], shards: Sequence[Int64s], description: str
+        self, model: Model[Any], query: Query[Result], tally: Counter[str]
     ) -> list[Result]:
-        """Every shard's result, in the order of the shards."""
-        results: dict[int, Result] = {}
-        self.map(job, shards, description, results.__setitem__)
-        return [results[number] for number in range(len(shards))]
+        """Every shard's result, in order. Their counts of notable cases are added to `tally`."""
+        results: dict[int, tuple[Result, Counter[str]]] = {}
+        self.run(model, query, results.__setitem__)
+        for number in range(len(results)):
+            tally.update(results[number][1])
+        return [results[number][0] for number in range(len(results))]
 
     def _on_ray(
         self, job: Callable[[Int64s], Any], shards: Sequence[Int64s], todo: list[int]
@@ -111,8 +123,11 @@ class Workers:
 
 
 @contextmanager
-def workers_for(compute: Compute, seconds: float) -> Iterator[Workers]:
-    """The workers for a job of about this many core-seconds. Starts Ray if they need it."""
+def workers_for(
+    compute: Compute, models: Iterable[Model[Any]], queries: Sequence[Query[Any]]
+) -> Iterator[Workers]:
+    """The workers on which each model answers each query. Starts Ray if they need it."""
+    seconds = sum(len(q.items) * q.seconds_per_item(model) for model in models for q in queries)
     if not compute.uses_ray(seconds):
         yield Workers(0, compute.gpu)
         return

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from nextstop.data.io.storage import Location
-from nextstop.models.training import Network, Observer, TrainingPlan, Weights, run_plan
-from nextstop.models.training.checkpoints import TrainingState
+from nextstop.models.training import Network, Observer, TrainingPlan, Weights, checkpoints, run_plan
+from nextstop.pipelines.artifacts.guard import Target, guard
 from nextstop.pipelines.runtime.cluster import (
     WORTH_RAY_SECONDS,
     Compute,
@@ -33,10 +33,13 @@ def fit_network(
 ) -> None:
     """Train `model`, going on from the checkpoint in `folder` if there is one.
 
-    With `small_stays`, a short course on CPUs runs in this process whatever `compute` says.
+    With `small_stays`, a short plan on CPUs runs in this process whatever `compute` says.
     """
     plan = model.plan(data)
-    done = max(history.latest for history in TrainingState.of(plan, folder).record.lessons.values())
+    done = max(
+        history.latest
+        for history in checkpoints.TrainingState.of(plan, folder).record.lessons.values()
+    )
     if done:
         log.info("Going on from the checkpoint of epoch %d in %s.", done, folder)
     seconds = SAVED_SECONDS * _examples(plan)
@@ -60,6 +63,15 @@ def fit_network(
                 plan, workers, gpu=compute.gpu, folder=folder, observer=reporter
             ),
         )
+
+
+def guard_checkpoints(folder: Location) -> int:
+    """Refuse a folder whose files training would overwrite. Returns its checkpoint's version."""
+    record = folder / checkpoints.CHECKPOINTS / checkpoints.CHECKPOINT_FILE
+    targets = [Target(file, lambda _: record.is_file()) for file in checkpoints.state_files(folder)]
+    metrics = Target(folder / checkpoints.METRICS_FILE, checkpoints.is_metrics)
+    guard([], [Target.of_document(record, checkpoints.Checkpoint), metrics, *targets])
+    return checkpoints.Checkpoint.version_at(record)
 
 
 def _learn(model: Network[Any, Any], done: int, run: Callable[[Observer], Weights]) -> None:
@@ -91,7 +103,7 @@ class _Reporter(Observer):
 
 
 def _examples(plan: TrainingPlan) -> int:
-    """How many the whole course goes through, if it does not stop early."""
+    """How many the whole plan goes through, if it does not stop early."""
     settings, lessons = plan.settings, plan.lessons
     sizes = (min(int(each.training.counts.sum()), settings.epoch_examples) for each in lessons)
     return settings.epochs * sum(sizes)

@@ -1,12 +1,11 @@
-"""A network's course as a Ray Train job: DDP over gloo on CPUs, and over NCCL on GPUs."""
+"""A network's training plan as a Ray Train job: DDP over gloo on CPUs, and over NCCL on GPUs."""
 
 import signal
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 import ray
 import safetensors.torch
@@ -18,22 +17,13 @@ from nextstop.actors.training import OneMachineConfig, TrainJob
 from nextstop.data.io.storage import Location
 from nextstop.errors import NextstopError
 from nextstop.models.training import Observer, TrainingPlan, Weights
-from nextstop.pipelines.runtime.cluster import environment
+from nextstop.pipelines.runtime.loopback import environment
+from nextstop.pipelines.runtime.signals import restoring_handlers
 
 RESTARTS = 2
 """How often the workers start again from the latest checkpoint after one of them dies."""
-# A worker waits at each report until Ray looks, which by default is every two seconds.
+# The end of a run is noticed when Ray looks, which by default is every two seconds.
 POLLING = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25"}
-
-
-class _Trainer(TorchTrainer):
-    """Without the parts that each cost a process at every start, and have nothing to do."""
-
-    unused: tuple[str, ...] = ("DatasetsCallback",)
-
-    def _create_default_callbacks(self) -> list[Any]:
-        callbacks = super()._create_default_callbacks()  # type: ignore[misc]
-        return [callback for callback in callbacks if type(callback).__name__ not in self.unused]
 
 
 def train_on_ray(
@@ -41,45 +31,32 @@ def train_on_ray(
     workers: int,
     *,
     gpu: bool = False,
-    resources: Mapping[str, float] | None = None,
     folder: Location | None = None,
     observer: Observer | None = None,
-    callbacks: Sequence[Any] = (),
-    watched: bool = True,
 ) -> Weights:
     """`run_plan` on workers of the connected cluster, which must have room for them.
 
-    `resources` are each worker's, by default a CPU.
-    `observer` is called in this process. `callbacks` are Ray Train's, such as Tune's
-    `TuneReportCallback`, and get what `Observer.finished_epoch` does. Only rank 0 uses `folder`,
-    and the weights come back through Ray, so nodes need no shared disk. Unless `watched`, Ray
-    starts no processes to look out for preempted nodes and for a dead controller's resources.
+    `observer` is called in this process. Only rank 0 uses `folder`, and the weights come back
+    through Ray, so nodes need no shared disk.
     """
     shares = [ray.put(plan.share(rank, workers)) for rank in range(workers)]
     with ExitStack() as stack:
-        news = stack.enter_context(_relayed_to(observer)) if observer else None
+        events = stack.enter_context(_relayed_to(observer)) if observer else None
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="nextstop-"))
         stack.enter_context(environment(POLLING))
         stack.enter_context(_interruptible())
-        job = TrainJob(shares, folder, news)
-        trainer = _Trainer(
-            job.__call__,  # type: ignore[arg-type]
+        trainer = TorchTrainer(
+            TrainJob(shares, folder, events).__call__,  # type: ignore[arg-type]
             torch_config=_process_group("nccl" if gpu else "gloo", scratch),
             scaling_config=ScalingConfig(
-                num_workers=workers,
-                use_gpu=gpu,
-                resources_per_worker={"CPU": 1} if resources is None else dict(resources),
+                num_workers=workers, use_gpu=gpu, resources_per_worker={"CPU": 1}
             ),
             run_config=RunConfig(
                 name=f"{plan.model}-{uuid.uuid4().hex[:8]}",
                 storage_path=scratch,
                 failure_config=FailureConfig(max_failures=RESTARTS),
-                callbacks=list(callbacks),
             ),
         )
-        if not watched:
-            stack.enter_context(environment({"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"}))
-            trainer.unused += ("PlacementGroupCleanerCallback",)
         try:
             outcome = trainer.fit().return_value  # type: ignore[attr-defined]
         except TrainingFailedError as error:
@@ -106,34 +83,31 @@ def _cause(error: TrainingFailedError) -> Exception:
 
 @contextmanager
 def _relayed_to(observer: Observer) -> Iterator[Queue]:
-    """A queue whose news a thread passes to `observer`. It lives on this node, as the job does."""
+    """A queue on this node, whose events a thread passes to `observer`."""
     here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-    news = Queue(actor_options={"num_cpus": 0, "label_selector": here})
+    events = Queue(actor_options={"num_cpus": 0, "label_selector": here})
 
     def relay() -> None:
-        for method, argument in iter(news.get, None):
+        for method, argument in iter(events.get, None):
             getattr(observer, method)(argument)
 
     thread = threading.Thread(target=relay, daemon=True)
     thread.start()
     try:
-        yield news
+        yield events
     finally:
-        news.put(None)
+        events.put(None)
         thread.join()
-        news.shutdown(force=True)
+        events.shutdown(force=True)
 
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
     """Ray Train answers Ctrl-C by exiting with status 0, and leaves its handler in place."""
-    handler = signal.getsignal(signal.SIGINT)
     try:
-        yield
+        with restoring_handlers(signal.SIGINT):
+            yield
     except SystemExit as stop:
         if stop.code:
             raise
         raise KeyboardInterrupt from None
-    finally:
-        if signal.getsignal(signal.SIGINT) is not handler:
-            signal.signal(signal.SIGINT, handler)

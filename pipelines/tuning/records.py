@@ -38,7 +38,7 @@ class Search(Document):
 
     describes = "a search that `nextstop tune` wrote"
 
-    format_version: int = 1
+    format_version: int = 2
     model: str
     metric: str
     higher_is_better: bool

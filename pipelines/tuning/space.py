@@ -32,6 +32,15 @@ def choose_space(
     return {name: _dimension(kind, name, values) for name, values in given.items()}
 
 
+def contains(space: Space, settings: Mapping[str, Any]) -> bool:
+    return all(
+        settings[name] is not None and values.low <= settings[name] <= values.high
+        if isinstance(values, Span)
+        else settings[name] in values
+        for name, values in space.items()
+    )
+
+
 def rounded(kind: type[Settings], name: str, span: Span, drawn: float) -> float:
     """The nearest number in `span` that the setting takes and that is short to write."""
     if isinstance(span.low, int):

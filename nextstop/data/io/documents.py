@@ -30,13 +30,22 @@ class Document(BaseModel):
         location.write_bytes(self.model_dump_json(indent=2).encode() + b"\n")
 
     @classmethod
+    def latest_version(cls) -> int:
+        return int(cls.model_fields["format_version"].default)
+
+    @classmethod
+    def version_at(cls, location: Location) -> int:
+        """The version of the document there, or of the one that would be written if none is."""
+        return cls.read(location).format_version if location.is_file() else cls.latest_version()
+
+    @classmethod
     def read(cls, location: Location) -> Self:
         if not location.is_file():
             raise ForeignFileError(f"{location} is missing, so this is not {cls.describes}.")
         text = location.read_bytes()
         try:
             found = _Versioned.model_validate_json(text).format_version
-            if found > (known := cls.model_fields["format_version"].default):
+            if found > (known := cls.latest_version()):
                 raise InputError(
                     f"{location} has format version {found}, and this release reads up to "
                     f"{known}. Upgrade nextstop."

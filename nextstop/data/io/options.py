@@ -51,12 +51,14 @@ class ReadOptions(BaseModel):
     grid_size: int = Field(default=200, ge=1, le=998)
     """Cells along each side, for data that comes in cells. 999 marks a masked row."""
     encoding: str = "utf-8"
+    version_1: bool = Field(default=False, exclude=True)
+    """Not a flag: grid GPS points as the stored formats of version 1 have them."""
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
         """The options that `given` asks for. Values may be text, and None means the default."""
-        for name in given.keys() - cls.model_fields.keys():
-            raise InputError(unknown_name("reading option", name, list(cls.model_fields)))
+        for name in given.keys() - ReadKeywords.__optional_keys__:
+            raise InputError(unknown_name("reading option", name, [*ReadKeywords.__annotations__]))
         try:
             return cls.model_validate({k: v for k, v in given.items() if v is not None})
         except ValidationError as error:
@@ -64,6 +66,10 @@ class ReadOptions(BaseModel):
             name = str(fault["loc"][0])
             cause = fault["msg"].removeprefix("Value error, ")
             raise InputError(f"--{name.replace('_', '-')} {given[name]}: {cause}.") from error
+
+    def as_of(self, format_version: int) -> Self:
+        """The options that give the data behind a manifest, checkpoint or search of a version."""
+        return self.model_copy(update={"version_1": format_version == 1})
 
     def plain(self) -> Self:
         """These options without those that describe one particular file."""

@@ -1,6 +1,5 @@
 """Cells and slots in the user's terms: their ids, local times, latitude and longitude."""
 
-from datetime import date
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from nextstop.data.grid import Grid
 from nextstop.data.io.challenge import MASK
 from nextstop.data.preprocessing.time_zones import DAY_SECONDS
-from nextstop.data.spatial.projection import cell_centers
+from nextstop.data.spatial.regions import cell_centers
 from nextstop.data.trajectories import Forecast, Records, Trajectories
-from nextstop.errors import InputError
 
 DEGREE_DECIMALS = 6
 """A tenth of a metre."""
@@ -52,7 +50,7 @@ def time_columns(grid: Grid, day: ArrayLike, slot: ArrayLike) -> dict[str, NDArr
 
 def place_columns(grid: Grid, x: ArrayLike, y: ArrayLike) -> dict[str, NDArray[Any]]:
     """`lat` and `lng` of the middle of each cell if the grid is on a map, otherwise `x` and `y`."""
-    if grid.crs is None:
+    if not grid.is_on_map:
         return {"x": np.asarray(x), "y": np.asarray(y)}
     # People come back to few cells, so each is projected once.
     coded = pa.array(np.asarray(x, np.int32) << 16 | np.asarray(y, np.int32))
@@ -68,19 +66,3 @@ def local_times(grid: Grid, day: ArrayLike, slot: ArrayLike) -> NDArray[np.datet
     slot_length = np.timedelta64(DAY_SECONDS // grid.slots_per_day, "s")
     times: NDArray[np.datetime64] = np.datetime64(grid.first_date, "s") + steps * slot_length
     return times
-
-
-def day_of(grid: Grid, given: str | int | date) -> int:
-    """The day that `--from` means, by its number or its date."""
-    text = str(given).strip()
-    if text.isdecimal() and len(text) < len("20240131"):
-        return int(text)
-    try:
-        day = date.fromisoformat(text.removesuffix(" 00:00:00"))
-    except ValueError:
-        raise InputError(
-            f"--from {text} is neither a day's number nor a date such as 2024-01-31."
-        ) from None
-    if grid.first_date is None:
-        raise InputError(f"--from {text} is a date, and the data numbers its days. Give a number.")
-    return (day - grid.first_date).days

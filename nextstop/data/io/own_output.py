@@ -13,7 +13,7 @@ from nextstop.data.io.points import Positions
 from nextstop.data.io.storage import Location
 from nextstop.data.io.tables import Column, Ids, Source
 from nextstop.data.preprocessing.time_zones import DAY_SECONDS
-from nextstop.data.spatial.projection import cells_of
+from nextstop.data.spatial.regions import grid_cells
 from nextstop.data.trajectories import Trajectories
 
 
@@ -52,5 +52,5 @@ class _Cells(Column):
     def convert(self, *values: pa.Array) -> Int16s:
         lat, lng = self.positions.convert(*values)
         moves = np.flatnonzero(np.append(True, (lat[1:] != lat[:-1]) | (lng[1:] != lng[:-1])))
-        cells = np.array(cells_of(self.grid, lat[moves], lng[moves]), np.int16)
+        cells = np.array(grid_cells(self.grid, lat[moves], lng[moves]), np.int16)
         return np.repeat(cells, np.diff(moves, append=len(lat)), axis=1)

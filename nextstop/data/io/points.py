@@ -14,7 +14,8 @@ from nextstop.data.io.tables import BadValue, Column, Ids, Labels, Source, Times
 from nextstop.data.io.tables.columns import joined, numbers
 from nextstop.data.io.tables.geometry import coordinates
 from nextstop.data.preprocessing.time_zones import zone_city
-from nextstop.data.spatial.projection import DEGREES, cell_centers, middle, transformer
+from nextstop.data.spatial.projection import DEGREES, middle, transformer
+from nextstop.data.spatial.regions import cell_centers
 from nextstop.data.trajectories import Trajectories
 
 MAX_IMPOSSIBLE = 0.01
@@ -70,7 +71,7 @@ def points_of(records: Trajectories, label: str) -> Points:
     """Records with dates, as points in the middle of their cells at the start of their slots."""
     seconds = local_times(records.grid, records.day, records.slot).astype(np.float64)
     north, east = records.y.astype(np.float64), records.x.astype(np.float64)
-    lat, lng = cell_centers(records.grid, east, north) if records.grid.crs else (north, east)
+    lat, lng = cell_centers(records.grid, east, north) if records.grid.is_on_map else (north, east)
     users, time = Labels(records.ids, records.user_of_rows()), Timestamps(seconds, seconds)
     return Points(label, lambda row: f"{label}, record {row + 1}", users, time, lat, lng, [])
 

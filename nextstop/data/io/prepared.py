@@ -30,7 +30,7 @@ class Prepared(Document):
 
     describes = "prepared data"
 
-    format_version: int = 1
+    format_version: int = 2
     grid: Grid
     users: int
     rows: int

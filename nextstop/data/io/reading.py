@@ -134,7 +134,7 @@ def _for_grid(options: ReadOptions, grid: Grid | None) -> ReadOptions:
             f"{grid.timezone}. Leave it out."
         )
     known = {"timezone": options.timezone or grid.timezone}
-    if grid.first_date and grid.crs is None:
+    if grid.first_date and not grid.is_on_map:
         known["coordinates"] = "cells"
     return options.model_copy(update=known)
 

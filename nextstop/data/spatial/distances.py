@@ -1,10 +1,8 @@
-"""Distances on the Earth, and a grid of cells that covers all of it."""
+"""Distances on the Earth."""
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from nextstop.arrays import Float64s, Int64s
+from nextstop.arrays import Float64s
 
 RADIUS_KM = 6371.0088
 KM_PER_DEGREE = RADIUS_KM * np.pi / 180
@@ -33,32 +31,3 @@ def from_space(position: Float64s) -> tuple[Float64s, Float64s]:
     """The latitude and longitude above or below each position of `to_space`."""
     x, y, z = np.moveaxis(position, -1, 0)
     return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))
-
-
-def cells_of(lat: Float64s, lng: Float64s, cell_meters: float) -> tuple[Int64s, Int64s]:
-    """The column and row of each point's cell.
-
-    Rows count from the equator, and each row is cut into squares from the prime meridian. So a
-    point's cell depends on the cell size alone, and never on the rest of a file.
-    """
-    height = cell_meters / 1000 / KM_PER_DEGREE
-    row = np.floor(lat / height).astype(np.int64)
-    return np.floor(lng / _cell_width(row, height)).astype(np.int64), row
-
-
-def cell_centres(column: Int64s, row: Int64s, cell_meters: float) -> tuple[Float64s, Float64s]:
-    """The latitude and longitude of the middle of each cell."""
-    height = cell_meters / 1000 / KM_PER_DEGREE
-    lat, lng = (row + 0.5) * height, (column + 0.5) * _cell_width(row, height)
-    return np.clip(lat, -90, 90), np.clip(lng, -180, 180)
-
-
-def cell_names(column: Int64s, row: Int64s) -> pa.Array:
-    """Each cell's id as a place: `column_row`."""
-    parts = (pa.array(numbers).cast(pa.string()) for numbers in (column, row))
-    return pc.binary_join_element_wise(*parts, "_")
-
-
-def _cell_width(row: Int64s, height: float) -> Float64s:
-    """The degrees of longitude that a cell of each row spans."""
-    return height / np.maximum(np.cos(np.radians((row + 0.5) * height)), height / 360)

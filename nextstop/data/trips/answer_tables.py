@@ -11,7 +11,7 @@ from nextstop.data.io.challenge import is_challenge
 from nextstop.data.io.points import Positions
 from nextstop.data.io.tables import Floats, Ids, Integers, Labels, Source, TableInput
 from nextstop.data.io.tables.columns import shown
-from nextstop.data.spatial.distances import cell_names, cells_of
+from nextstop.data.spatial.tessellation import cell_names, cells_of
 from nextstop.data.trips.answers import Located, Ranked, destinations_of
 from nextstop.data.trips.options import TRIP_ROLES, TripOptions
 from nextstop.data.trips.place_tables import read_stations

@@ -1,7 +1,7 @@
 """What a user can say about their trips, and the names that their columns go by."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -98,6 +98,9 @@ class TripOptions:
     def tables(self) -> tuple[TableInput | None, ...]:
         """The inputs that these options name."""
         return self.places, self.place_features
+
+    def as_of(self, format_version: int) -> TripOptions:
+        return replace(self, reading=self.reading.as_of(format_version))
 
     def layout(self, fitted: TripLayout | None = None) -> TripLayout:
         """The layout that these options ask for, where a fitted model's does not bind them."""

@@ -12,7 +12,8 @@ from nextstop.data.io.options import ReadOptions
 from nextstop.data.io.points import Positions
 from nextstop.data.io.tables import Floats, Ids, Source, TableInput
 from nextstop.data.io.tables.columns import is_number, listed, matches, shown, without_missing
-from nextstop.data.spatial.distances import cell_names, cells_of, haversine_km, to_space
+from nextstop.data.spatial.distances import haversine_km, to_space
+from nextstop.data.spatial.tessellation import cell_names, cells_of
 from nextstop.data.trips.options import PLACE_ROLES
 from nextstop.data.trips.places import Features, Places, find_ids
 from nextstop.errors import InputError

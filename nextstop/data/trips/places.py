@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nextstop.arrays import Float32s, Float64s, Int32s, read_only
-from nextstop.data.spatial.distances import cell_centres, cell_names, cells_of
+from nextstop.data.spatial.tessellation import cell_centres, cell_names, cells_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from nextstop.arrays import Bools, Float64s
 from nextstop.data.io.points import Points, Positions, points_of
 from nextstop.data.io.tables import Column, Floats, Ids, Labels, Source, Times, Timestamps
 from nextstop.data.io.tables.columns import is_true, listed
-from nextstop.data.spatial.distances import cell_centres, cell_names
+from nextstop.data.spatial.tessellation import cell_centres, cell_names
 from nextstop.data.trajectories import Trajectories
 from nextstop.data.trips.places import find_ids
 from nextstop.data.trips.trips import DAY_SECONDS
@@ -129,7 +129,7 @@ def record_rows(records: Trajectories, label: str) -> TripRows:
     They are laid out from latitude and longitude 0, so that distances between them are right.
     """
     grid = records.grid
-    if grid.crs:
+    if grid.is_on_map:
         return TripRows(points_of(records, label))
     seconds = records.time().astype(np.float64) * (DAY_SECONDS // grid.slots_per_day)
     if grid.first_date:

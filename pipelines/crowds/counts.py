@@ -1,0 +1,138 @@
+"""Sum a model's probabilities by cell and slot, and withhold the small sums."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nextstop.actors.crowd import PERSON, CrowdQuery, Headcount
+from nextstop.arrays import Float64s, Int64s
+from nextstop.data.grid import Grid
+from nextstop.data.io.output_columns import place_columns, time_columns
+from nextstop.data.spatial.regions import cell_centers, covering
+from nextstop.data.tasks import Task
+from nextstop.errors import InputError
+from nextstop.models.forecaster import MAX_TOP_CELLS, Forecaster, Request
+from nextstop.pipelines.runtime.cluster import Compute
+from nextstop.pipelines.runtime.workers import workers_for
+
+log = logging.getLogger("nextstop")
+
+KINDS = ("cell", "withheld", "elsewhere", "stale")
+MIN_COUNT = 5.0
+MAX_SUMS = 1 << 29
+"""Visited cells times slots. The driver keeps 8 bytes for each: 4 GiB."""
+
+
+def listed_cells(headcount: Headcount, task: Task, min_count: float) -> list[tuple[int, int]]:
+    """The cells that reach `min_count` at some time, and in which as many people have been seen.
+
+    A model may send many people to a place that it knows from one person alone.
+    """
+    visitors = np.zeros_like(task.cell_visits)
+    for users in np.array_split(task.users, len(task.users) // 1000 + 1):
+        cells = pa.array(task.history.take(users).user_cells()).unique().to_numpy() & 0xFFFFFFFF
+        np.add.at(visitors.reshape(-1), cells, 1)
+    return [
+        cell
+        for cell, people in headcount.items()
+        if people.max() >= _threshold(min_count) and visitors[cell] >= int(min_count)
+    ]
+
+
+def published_grid(grid: Grid, listed: list[tuple[int, int]]) -> Grid:
+    """A grid of the listed cells alone. That of the data ends where its remotest person is."""
+    if not grid.is_on_map:
+        return grid
+    extent = (
+        covering(*cell_centers(grid, *np.array(listed).T), grid.cell_meters) if listed else Grid()
+    )
+    kept = {"cell_meters", "slots_per_day", "first_date", "timezone"}
+    return extent.model_copy(update=grid.model_dump(include=kept))
+
+
+def _threshold(min_count: float) -> float:
+    return max(min_count * PERSON, 1)
+
+
+def check_size(task: Task) -> None:
+    cells = np.count_nonzero(task.cell_visits)
+    if cells * task.rows_per_user > MAX_SUMS:
+        raise InputError(
+            f"{cells:,} visited cells in {task.rows_per_user:,} slots are more than "
+            f"{MAX_SUMS:,} sums. Use fewer --days, or larger --cell-meters or --slot-minutes."
+        )
+
+
+def recent_users(task: Task, days: int) -> Int64s:
+    """The users with a record in the last `days` days of the history. There is at least one."""
+    last_day = task.history.last_days(np.arange(task.history.n_users))
+    return np.flatnonzero(np.nanmax(last_day) - last_day < days)
+
+
+def count_people(
+    model: Forecaster[Any, Any], task: Task, compute: Compute
+) -> tuple[Headcount, Counter[str]]:
+    """The sum over the task's users. Each shard is added as it comes, and then let go."""
+    top = MAX_TOP_CELLS if model.has_probabilities else 0
+    if not top:
+        log.info("%s gives no probabilities: each user counts whole in one cell.", model.name)
+    total, tally = Headcount(), Counter[str]()
+
+    def add(_: int, result: tuple[Headcount, Counter[str]]) -> None:
+        for cell, people in result[0].items():
+            total[cell] = total.get(cell, 0) + people
+        tally.update(result[1])
+
+    query = CrowdQuery(task, Request("accuracy", top))
+    with workers_for(compute, [model], [query]) as workers:
+        workers.run(model, query, add)
+    return total, tally
+
+
+def crowd_tables(
+    headcount: Headcount, listed: list[tuple[int, int]], task: Task, min_count: float, stale: int
+) -> Iterator[pa.Table]:
+    """A table for each day: by slot, its cells from west to east, then the three remainders."""
+    grid, cells = task.history.grid, sorted(headcount)
+    places = place_columns(grid, *np.array(cells, np.int16).T)
+    placed, stale = len(task.users) * PERSON, stale * PERSON
+    brief = task.history.n_users * PERSON - placed - stale
+    mass, may_list = np.zeros(len(KINDS)), np.array(list(map(set(listed).__contains__, cells)))
+    for number, day in enumerate(task.days):
+        slots = slice(number * grid.slots_per_day, (number + 1) * grid.slots_per_day)
+        people = np.stack([headcount[cell][slots] for cell in cells], axis=1)
+        shown = (people >= _threshold(min_count)) & may_list
+        withheld, elsewhere = people.sum(axis=1, where=~shown), placed - people.sum(axis=1)
+        rest = np.stack(
+            [withheld + brief, elsewhere.clip(0), np.full_like(withheld, stale)], axis=1
+        )
+        slot, column = np.nonzero(np.hstack([shown, np.ones_like(rest, np.bool_)]))
+        kind = (column - len(cells) + 1).clip(0)
+        values, cell = np.hstack([people, rest])[slot, column], pa.array(column, mask=kind > 0)
+        mass += np.bincount(kind, values)
+        yield pa.table(
+            {
+                **time_columns(grid, np.full(len(slot), day, np.int16), slot.astype(np.int16)),
+                "kind": pa.array(KINDS).take(kind),
+                **{name: pa.array(place).take(cell) for name, place in places.items()},
+                "people": values / PERSON,
+            }
+        )
+    _announce(mass / mass.sum(), min_count)
+
+
+def _announce(shares: Float64s, min_count: float) -> None:
+    log.info(
+        "Of the people, {:.1%} are in the cells listed, {:.1%} withheld, {:.1%} elsewhere "
+        "and {:.1%} stale.".format(*shares)
+    )
+    if not shares[0]:
+        log.warning(
+            "No cell reaches %g people, so all are withheld. Use larger --cell-meters, or a lower "
+            "--min-count if the result may show single people.",
+            min_count,
+        )

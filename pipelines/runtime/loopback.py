@@ -1,0 +1,122 @@
+"""A Ray of the run's own, which contacts and listens on loopback only."""
+
+import logging
+import os
+import secrets
+import shutil
+import site
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from nextstop.errors import NextstopError
+from nextstop.pipelines.runtime import compat
+from nextstop.pipelines.runtime.logging import init_quietly
+from nextstop.pipelines.runtime.signals import exit_on_sigterm
+
+log = logging.getLogger("nextstop")
+
+LOOPBACK_SETTINGS = {
+    # Otherwise Ray learns its address from a socket toward 8.8.8.8, and listens on that address.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    # Other accounts on this machine can reach loopback too.
+    "RAY_AUTH_MODE": "token",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+}
+
+
+@contextmanager
+def private_cluster(cpus: int | None = None) -> Iterator[None]:
+    """Start Ray for the length of the block, and leave no process or file of it behind."""
+    with exit_on_sigterm(), loopback_environment() as folder, ExitStack() as stack:
+        stack.enter_context(compat.without_notices())
+        stack.callback(_shut_down, folder)
+        with environment(_stand_in_home(folder)):
+            init_quietly(
+                address="local",
+                num_cpus=cpus,
+                include_dashboard=False,
+                **compat.LOOPBACK_NODE,
+            )
+        yield
+
+
+@contextmanager
+def loopback_environment() -> Iterator[Path]:
+    """The environment of a loopback-only Ray, and the folder that is its `HOME` at start-up.
+
+    The folder also holds Ray's logs, and is kept only after an unexpected error.
+    """
+    # Under /tmp, whatever TMPDIR says: socket paths are limited to 107 bytes.
+    folder = Path(tempfile.mkdtemp(prefix="nextstop-", dir="/tmp"))
+    # Without this file in its home, Ray queries cloud metadata addresses even with statistics off.
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    own = {"RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_TMPDIR": str(folder)}
+    keep_logs = False
+    try:
+        with environment(LOOPBACK_SETTINGS | own), compat.loopback_settings_reloaded():
+            yield folder
+    except Exception as error:
+        if keep_logs := not isinstance(error, NextstopError | OSError):
+            log.error("Ray's logs are in %s/ray/session_latest/logs", folder)
+        raise
+    finally:
+        if not keep_logs:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    """These environment variables, for the length of the block."""
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def _stand_in_home(folder: Path) -> dict[str, str]:
+    """`folder` as HOME, with the user's packages, compiled kernels and cloud logins in reach.
+
+    A runtime environment could give workers the real one, but Ray would then start each through a
+    second interpreter, and leave unused those that it starts in advance.
+    """
+    home = Path(os.path.expanduser("~"))
+    for logins in (".aws", ".config"):
+        (folder / logins).symlink_to(home / logins)
+    return {
+        "HOME": str(folder),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(home / ".cache"),
+    }
+
+
+def _shut_down(folder: Path) -> None:
+    """Stop Ray, and wait for every process of it: workers and agents outlive `ray.shutdown`."""
+    import ray
+
+    started = []
+    for process in psutil.Process().children():
+        with suppress(psutil.Error):
+            if str(folder) in " ".join(process.cmdline()):
+                started += [process, *process.children(recursive=True)]
+    try:
+        ray.shutdown()
+    finally:
+        for process in started:
+            with suppress(psutil.Error):
+                process.kill()
+        psutil.wait_procs(started, timeout=5)
