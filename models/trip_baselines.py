@@ -10,12 +10,13 @@ from pyarrow import parquet
 from pydantic import Field
 
 from nextstop.arrays import Float32s, Float64s, Int32s, Int64s, offsets_of
+from nextstop.data.preprocessing.time_zones import DAY_SECONDS
 from nextstop.data.spatial.distances import from_space, to_space
 from nextstop.data.trips.answers import Located, Ranked, destinations_of
 from nextstop.data.trips.history import EarlierTrips, Timeline
 from nextstop.data.trips.lookup import Pairs, PlaceIndex, others_through
 from nextstop.data.trips.prefixes import cut_prefixes, sample_trips
-from nextstop.data.trips.trips import DAY_SECONDS, Trips, weekday
+from nextstop.data.trips.trips import Trips, weekday
 from nextstop.models.destination import DestinationModel, History
 from nextstop.models.settings import Settings, Span
 
@@ -223,9 +224,8 @@ class RandomForest(DestinationModel[ForestSettings, Int64s]):
         return {FOREST_FILE: sink.getvalue().to_pybytes()}
 
     def _restore(self, weights: Mapping[str, bytes]) -> None:
-        self._nodes = (
-            parquet.ParquetFile(pa.BufferReader(weights[FOREST_FILE])).read().combine_chunks()
-        )
+        file = parquet.ParquetFile(pa.BufferReader(weights[FOREST_FILE]))
+        self._nodes = file.read().combine_chunks()
 
 
 def _describe(past: History[Int64s], prefixes: Trips, earlier: EarlierTrips) -> Float32s:

@@ -21,10 +21,10 @@ from nextstop.models.adversarial.learner import AdversarialLearner
 from nextstop.models.adversarial.rollout import Rollout
 from nextstop.models.adversarial.settings import AdversarialSettings
 from nextstop.models.adversarial.timelines import Timelines
-from nextstop.models.adversarial.windows import Arrays, Windows
+from nextstop.models.adversarial.windows import Windows
 from nextstop.models.base import Explanation
 from nextstop.models.forecaster import City, Forecaster, Request
-from nextstop.models.training import Network, TrainingUnit, Weights
+from nextstop.models.training import Arrays, Network, TrainingUnit, Weights
 
 log = logging.getLogger("nextstop")
 
@@ -64,7 +64,8 @@ class Adversarial(
         records = np.diff(timelines.offsets)
         learned = np.concatenate([self._records_to_learn(history) for history in histories])
         # A user's first record has nothing before it to be predicted from.
-        first, later = np.minimum(records, 1), np.maximum(learned, np.minimum(records, 1))
+        first = np.minimum(records, 1)
+        later = np.maximum(learned, first)
         training = Windows(timelines, settings, first, later - first)
         validation = Windows(timelines, settings, later, records - later)
         if not training.counts.any():
@@ -82,16 +83,10 @@ class Adversarial(
             self._check_grid(task)
         centre = float(timelines.rows["x"].mean()), float(timelines.rows["y"].mean())
         learner = partial(AdversarialLearner, settings, grid.slots_per_day, centre)
-        members = [np.isin(group, band) for band in bands]
+        members = {band_name(band): np.isin(group, band) for band in bands}
         return [
-            TrainingUnit(
-                band_name(band),
-                learner,
-                training.only(member),
-                validation.only(member),
-                MIN_STEPS,
-            )
-            for band, member in zip(bands, members, strict=True)
+            TrainingUnit(name, learner, training.only(users), validation.only(users), MIN_STEPS)
+            for name, users in members.items()
         ]
 
     def adopt(self, weights: Weights) -> None:
@@ -156,10 +151,8 @@ class Adversarial(
         answers["earlier visits"] = history.cell_visits()[forecast.x, forecast.y]
         for rank, name in enumerate(("", "second ", "third ")[:top]):
             if rank:
-                answers[f"{name}x"], answers[f"{name}y"] = (
-                    forecast.top_x[:, rank],
-                    forecast.top_y[:, rank],
-                )
+                answers[f"{name}x"] = forecast.top_x[:, rank]
+                answers[f"{name}y"] = forecast.top_y[:, rank]
             answers[f"{name}probability"] = forecast.top_probability[:, rank]
         seen = np.flatnonzero(history.day < city.task.days.start)[-settings.window :]
         window = {"d": history.day, "t": history.slot, "x": history.x, "y": history.y}
@@ -212,8 +205,8 @@ class Adversarial(
         for band in bands:
             if len(band) > 1:
                 sizes = ", ".join(f"group {group} has {examples[group - 1]:,}" for group in band)
-                fewest = f"{self.settings.smallest_group:,}"
-                log.warning("A network needs %s examples, so these share one: %s.", fewest, sizes)
+                needed = f"{self.settings.smallest_group:,}"
+                log.warning("A network needs %s examples, so these share one: %s.", needed, sizes)
         return bands
 
     def _records_to_learn(self, history: Trajectories) -> Int64s:

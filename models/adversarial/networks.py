@@ -4,12 +4,12 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from nextstop.models.adversarial.candidates import N_FEATURES, N_TALLIES
 from nextstop.models.adversarial.settings import AdversarialSettings
 from nextstop.models.adversarial.timelines import KINDS_OF_DAY
 from nextstop.models.training import Batch
+from nextstop.models.training.layers import position_encoding, self_attention
 
 N_TIME_FEATURES = 4
 OLDEST_HOURS = 14 * 24
@@ -59,10 +59,8 @@ class EncoderLayer(nn.Module):
         self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        split = self.project(tokens).unflatten(2, (3, self.heads, -1))
-        query, key, value = (part.transpose(1, 2) for part in split.unbind(2))
-        attended = functional.scaled_dot_product_attention(query, key, value)
-        tokens = self.first_norm(tokens + self.merge(attended.transpose(1, 2).flatten(2)))
+        attended = self_attention(self.project(tokens), self.heads)
+        tokens = self.first_norm(tokens + self.merge(attended))
         encoded: Tensor = self.second_norm(tokens + self.contract(self.expand(tokens).relu()))
         return encoded
 
@@ -106,13 +104,12 @@ class Generator(nn.Module):
         self.coordinates = Coordinates(settings, centre)
         self.records = ExactLinear(2 + N_TIME_FEATURES * settings.record_times, width)
         # An embedding is the linear projection of a one-hot input.
-        self.slot, self.weekday = (
-            nn.Embedding(slots_per_day, width),
-            nn.Embedding(KINDS_OF_DAY, width),
-        )
+        self.slot = nn.Embedding(slots_per_day, width)
+        self.weekday = nn.Embedding(KINDS_OF_DAY, width)
         for table in (self.slot, self.weekday):
             nn.init.normal_(table.weight, std=0.02)
-        self.register_buffer("positions", _sinusoids(settings.window, width), persistent=False)
+        positions = position_encoding(settings.window, width)
+        self.register_buffer("positions", positions, persistent=False)
         layers = (EncoderLayer(width, settings.heads) for _ in range(settings.layers))
         self.encoder = nn.Sequential(*layers)
         self.head = ChoiceHead(width) if settings.head == "choice" else PointHead(width, 2)
@@ -150,9 +147,3 @@ def _time_features(hours: Tensor) -> Tensor:
     turn = hours * (2 * math.pi / 24)
     age = hours.abs().clamp(max=OLDEST_HOURS)
     return torch.stack([age.log1p(), 1 / (0.5 + age), turn.sin(), turn.cos()], dim=2)
-
-
-def _sinusoids(length: int, width: int) -> Tensor:
-    channel = torch.arange(width)
-    angle = torch.arange(length)[:, None] / 10_000 ** (channel // 2 * 2 / width)
-    return torch.where(channel % 2 == 0, angle.sin(), angle.cos())

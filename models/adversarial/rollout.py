@@ -11,7 +11,8 @@ from nextstop.arrays import Bools, Float32s, Int16s, Int64s
 from nextstop.data.trajectories import Forecast, Slots, Trajectories
 from nextstop.models.adversarial.learner import AdversarialLearner
 from nextstop.models.adversarial.timelines import Questions, Timelines, interleave, timed_rows
-from nextstop.models.adversarial.windows import Arrays, cut
+from nextstop.models.adversarial.windows import cut
+from nextstop.models.training.plan import Arrays, to_tensors
 
 # A network always gets a batch of exactly this size, padded if need be. Matrix libraries round
 # differently at each size, and a user's answer must not depend on who else is asked about.
@@ -115,7 +116,7 @@ class Rollout:
         n = len(arrays["window"])
         if n < size:
             arrays = {name: a.take(np.arange(size), 0, mode="clip") for name, a in arrays.items()}
-        batch = {name: torch.from_numpy(a).to(self.device) for name, a in arrays.items()}
+        batch = to_tensors(arrays, self.device)
         return [found[:n].cpu().numpy() for found in self.rivals.propose(batch)]
 
 

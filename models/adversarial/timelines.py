@@ -41,9 +41,7 @@ class Questions(NamedTuple):
     """The window ends before this row. The rows `known:end` are the model's own guesses."""
 
     def take(self, chosen: Int64s) -> Questions:
-        return Questions(
-            self.asked[chosen], self.start[chosen], self.known[chosen], self.end[chosen]
-        )
+        return self._make(column[chosen] for column in self)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,18 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextstop.arrays import Bools, Float32s, Int64s, offsets_of, read_only
 from nextstop.compiled import kernel
 from nextstop.models.adversarial.candidates import find_candidates, slots_between, time_weights
 from nextstop.models.adversarial.settings import AdversarialSettings
 from nextstop.models.adversarial.timelines import ROW, Questions, Rows, Timelines
-
-Arrays = dict[str, NDArray[Any]]
+from nextstop.models.training import Arrays
 
 STALE_SHARE = 0.3
 """Without feedback, the share of examples that are asked from an earlier point of the history."""
@@ -60,10 +58,8 @@ class Windows:
 
     def batch(self, examples: Int64s, random: np.random.Generator) -> Arrays:
         user = np.searchsorted(self._offsets, examples, side="right") - 1
-        start, earlier = (
-            self.timelines.offsets[user],
-            self.skipped[user] + examples - self._offsets[user],
-        )
+        start = self.timelines.offsets[user]
+        earlier = self.skipped[user] + examples - self._offsets[user]
         asked, end = self.timelines.rows[start + earlier], start + earlier
         if not self.settings.feedback:
             stale = random.random(len(examples)) < STALE_SHARE
@@ -102,9 +98,6 @@ def _cells(rows: Rows, chosen: Int64s) -> tuple[Float32s, Int64s]:
     for i in range(len(chosen)):
         for entry in range(chosen.shape[1]):
             record = rows[chosen[i, entry] if chosen[i, entry] >= 0 else chosen[i, 0]]
-            cells[i, entry, 0], cells[i, entry, 1], places[i, entry] = (
-                record.x,
-                record.y,
-                record.place,
-            )
+            cells[i, entry, 0], cells[i, entry, 1] = record.x, record.y
+            places[i, entry] = record.place
     return cells, places

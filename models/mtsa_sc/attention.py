@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from nextstop.models.mtsa_sc.alignment import align
+from nextstop.models.training.layers import self_attention, split_heads
 
 CLOSE_KM = 0.5
 INITIAL_CLOSENESS_GAIN = 2.0
@@ -31,13 +31,10 @@ class WithinTrip(nn.Module):
 
     def forward(self, points: Tensor, observed: Tensor) -> Tensor:
         """Shapes (batch, trips, points, width) and (batch, trips, points)."""
-        projected = self.project(points.flatten(0, 1)).unflatten(-1, (3, self.heads, -1))
-        query, key, value = (part.transpose(1, 2) for part in projected.unbind(2))
         visible = observed.flatten(0, 1)[:, None, None].clone()
         visible[..., 0] = True  # Else a trip that is all padding would have an empty softmax.
-        mixed = functional.scaled_dot_product_attention(query, key, value, visible)
-        mixed = self.output(mixed.transpose(1, 2).reshape(points.shape))
-        result: Tensor = self.norm(points + mixed)
+        attended = self_attention(self.project(points.flatten(0, 1)), self.heads, visible)
+        result: Tensor = self.norm(points + self.output(attended.reshape(points.shape)))
         return result
 
 
@@ -61,8 +58,7 @@ class AcrossTrips(nn.Module):
         `allowed` and `close` broadcast to (batch, queries, trips, points).
         """
         query = self.query(queries).unflatten(-1, (self.heads, -1)).transpose(1, 2)
-        pairs = self.key_value(trips.flatten(1, 2)).unflatten(-1, (2, self.heads, -1))
-        key, value = (part.transpose(1, 2) for part in pairs.unbind(2))
+        key, value = split_heads(self.key_value(trips.flatten(1, 2)), 2, self.heads)
         scores = (query * query.shape[-1] ** -0.5 @ key.mT).unflatten(-1, trips.shape[1:3])
         scores = scores.to(close.dtype)  # Sums along paths need more than mixed precision has.
         if self.closeness_gain is not None:

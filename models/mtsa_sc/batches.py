@@ -1,10 +1,8 @@
 """Prefixes and their history trips, as the padded arrays that a network takes."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextstop.arrays import Int64s, read_only
 from nextstop.data.spatial.distances import to_space
@@ -14,8 +12,8 @@ from nextstop.models.mtsa_sc.history import Chosen
 from nextstop.models.mtsa_sc.visits import PADDING, Visits
 from nextstop.models.mtsa_sc.vocabulary import Vocabulary
 from nextstop.models.route.index import TripIndex
+from nextstop.models.training import Arrays
 
-Arrays = dict[str, NDArray[Any]]
 VISIT_COLUMNS = "blank", "place", "time", "shift", "position", "extent", "context"
 
 

@@ -7,6 +7,7 @@ from nextstop.models.mtsa_sc.settings import NetworkSettings
 from nextstop.models.mtsa_sc.visits import INTERVALS
 from nextstop.models.mtsa_sc.vocabulary import Vocabulary
 from nextstop.models.training import Batch
+from nextstop.models.training.layers import position_encoding
 
 INITIAL_SPREAD = 0.1
 
@@ -32,7 +33,8 @@ class MultiViewEmbedding(nn.Module):
         self.geometry = nn.Linear(6, width) if settings.geometry else None
         features = nn.functional.pad(torch.tensor(vocabulary.features), (0, 0, 0, 2))
         self.register_buffer("features", features, persistent=False)
-        self.register_buffer("order", sinusoids(settings.trip_points, width // 2), persistent=False)
+        order = position_encoding(settings.trip_points, width // 2)
+        self.register_buffer("order", order, persistent=False)
 
     def forward(self, batch: Batch) -> Tensor:
         """Shape (batch, trips, points, width)."""
@@ -62,12 +64,6 @@ class MultiViewEmbedding(nn.Module):
 
     def _forgets(self, numbers: Tensor) -> Tensor:
         return torch.rand(numbers.shape, device=numbers.device) < self.unknown_share
-
-
-def sinusoids(length: int, size: int) -> Tensor:
-    """The Transformer's position encoding. Shape (length, size)."""
-    angles = torch.arange(length)[:, None] / 10_000 ** (torch.arange(0, size, 2) / size)
-    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
 
 
 def _table(rows: int, size: int) -> nn.Embedding:

@@ -11,12 +11,13 @@ from nextstop.data.spatial.distances import to_space
 from nextstop.data.trips.history import EarlierTrips, Timeline
 from nextstop.data.trips.prefixes import cut_prefixes
 from nextstop.data.trips.trips import Trips
-from nextstop.models.mtsa_sc.batches import Archive, Arrays
+from nextstop.models.mtsa_sc.batches import Archive
 from nextstop.models.mtsa_sc.gaps import Blanked, make_gaps, open_gaps
 from nextstop.models.mtsa_sc.history import choose
 from nextstop.models.mtsa_sc.settings import NetworkSettings
 from nextstop.models.mtsa_sc.visits import Visits
 from nextstop.models.mtsa_sc.vocabulary import Vocabulary
+from nextstop.models.training import Arrays
 
 MAX_STALE = 0.25
 
@@ -40,18 +41,17 @@ class TripExamples:
         """The input of `Archive.batch`, and the answers."""
         trip, archive, settings = self._trip[np.sort(examples)], self._archive, self.settings
         prefixes = cut_prefixes(self.trips.take(trip), seed=int(random.integers(2**32)))
-        all_earlier = self._earlier
-        user, first, stop = all_earlier.user[trip], all_earlier.first[trip], all_earlier.stop[trip]
+        earlier = self._earlier[trip]
         if self.is_training:
             blanked = make_gaps(prefixes, settings.mask_share, random)
             prefixes = blanked.observed()
             blanked = blanked if settings.recovers else Blanked.nowhere(prefixes)
             is_stale, lost = random.random((2, len(trip)))
             lost *= MAX_STALE * (is_stale < settings.stale_share)
-            stop = stop - np.round(lost * (stop - first)).astype(np.int64)
+            n_lost = np.round(lost * (earlier.stop - earlier.first)).astype(np.int64)
+            earlier = replace(earlier, stop=earlier.stop - n_lost)
         else:
             blanked = as_asked(prefixes, settings)
-        earlier = EarlierTrips(user, first, stop, all_earlier.everyone[trip])
         chosen = choose(archive.pool, prefixes, earlier, settings)
         visits = Visits.of(blanked, self.vocabulary, archive.place_numbers)
         rows = visits.outline(np.arange(len(trip)), settings.trip_points)

@@ -50,7 +50,7 @@ class TripNetwork[SettingsT: NetworkSettings](
         seen = data.take(split.train)
         vocabulary = self._vocabulary = Vocabulary.of(seen)
         places = graph_embedding(seen, vocabulary, settings.width // 2, self.seed)
-        build = partial(_build, self.encoder_type, settings, vocabulary)
+        build = partial(DestinationNetwork, settings, vocabulary, self.encoder_type)
         n_training = np.bincount(data.user[split.train], minlength=data.n_users)
         n_validation = np.diff(data.user_offsets) - n_training
         training = TripExamples(data, 0 * n_training, n_training, vocabulary, settings, True)
@@ -106,7 +106,7 @@ class TripNetwork[SettingsT: NetworkSettings](
     def _predictor(self, past: History[Archive]) -> Inference:
         vocabulary, state = self._trained()
         if self._network is None:
-            network = _build(self.encoder_type, self.settings, vocabulary)
+            network = DestinationNetwork(self.settings, vocabulary, self.encoder_type)
             network.load_state_dict(state)
             self._network = network.to(torch.float64).eval()
         return Inference(self._network.to(self.device), vocabulary, self.settings, past.pool)
@@ -143,9 +143,3 @@ class Transformer(TripNetwork[TransformerSettings]):
     settings_type = TransformerSettings
     encoder_type = TransformerEncoder
     has_recovery = True
-
-
-def _build(
-    encoder_type: type[nn.Module], settings: NetworkSettings, vocabulary: Vocabulary
-) -> DestinationNetwork:
-    return DestinationNetwork(settings, vocabulary, encoder_type(settings))

@@ -38,8 +38,11 @@ class DestinationNetwork(nn.Module):
 
     places: Tensor
 
-    def __init__(self, settings: NetworkSettings, vocabulary: Vocabulary, encoder: nn.Module):
+    def __init__(
+        self, settings: NetworkSettings, vocabulary: Vocabulary, encoder_type: type[nn.Module]
+    ):
         super().__init__()
+        encoder = encoder_type(settings)  # First, since the order decides what a seed initialises.
         sizes, anchors = (settings.width, len(vocabulary.places)), int(settings.geometry)
         self.embedding = MultiViewEmbedding(settings, vocabulary)
         self.encoder = encoder

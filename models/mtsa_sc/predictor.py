@@ -1,6 +1,6 @@
 """A trained network's answers for prefixes."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from nextstop.data.spatial.distances import to_space
 from nextstop.data.trips.answers import Ranked, Recovered
 from nextstop.data.trips.history import EarlierTrips
 from nextstop.data.trips.trips import Trips
-from nextstop.models.mtsa_sc.batches import Archive, Arrays
+from nextstop.models.mtsa_sc.batches import Archive
 from nextstop.models.mtsa_sc.examples import as_asked
 from nextstop.models.mtsa_sc.gaps import open_gaps
 from nextstop.models.mtsa_sc.history import Chosen, choose
@@ -22,6 +22,7 @@ from nextstop.models.mtsa_sc.ranking import rank_by_cover
 from nextstop.models.mtsa_sc.settings import NetworkSettings
 from nextstop.models.mtsa_sc.visits import Visits
 from nextstop.models.mtsa_sc.vocabulary import Vocabulary
+from nextstop.models.training.plan import Arrays, to_tensors
 
 BATCH = 128
 CANDIDATES = 48
@@ -48,7 +49,7 @@ class Inference:
             some = prefixes.take(batch)
             visits = Visits.of(as_asked(some, self.settings), vocabulary, numbers)
             rows = visits.outline(np.arange(len(batch)), self.settings.trip_points)
-            chosen = self._choose(some, earlier, batch)
+            chosen = choose(self.archive.pool, some, earlier[batch], self.settings)
             arrays = self.archive.batch(visits, rows, user[batch], chosen)
             ranked = self._rank_batch(arrays, chosen, top, prefixes.places.are_cells)
             place[batch], lat[batch], lng[batch], probability[batch] = ranked
@@ -69,10 +70,9 @@ class Inference:
         place, probability = np.zeros(len(trip), np.int64), np.zeros(len(trip))
         for batch in _batches(len(trip)):
             some, of_blank = np.unique(trip[batch], return_inverse=True)
-            chosen = self._choose(prefixes.take(some), earlier, some)[of_blank]
-            scores = self._ask(
-                self.archive.batch(visits, rows[batch], user[batch], chosen)
-            ).recovered
+            chosen = choose(self.archive.pool, prefixes.take(some), earlier[some], self.settings)
+            arrays = self.archive.batch(visits, rows[batch], user[batch], chosen[of_blank])
+            scores = self._ask(arrays).recovered
             assert scores is not None
             place[batch], probability[batch] = self._most_central(scores)
         lat, lng = vocabulary.lat[place], vocabulary.lng[place]
@@ -96,14 +96,9 @@ class Inference:
         best = (km @ likely.values[..., None]).argmin(dim=1)
         return likely.indices.gather(1, best)[:, 0].cpu(), likely.values.gather(1, best)[:, 0].cpu()
 
-    def _choose(self, some: Trips, earlier: EarlierTrips, numbers: Int64s) -> Chosen:
-        theirs = EarlierTrips(*(getattr(earlier, field.name)[numbers] for field in fields(earlier)))
-        return choose(self.archive.pool, some, theirs, self.settings)
-
     @torch.inference_mode()
     def _ask(self, arrays: Arrays) -> NetworkOutput:
-        device = self.network.places.device
-        batch = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
+        batch = to_tensors(arrays, self.network.places.device)
         floats = {name: each.double() for name, each in batch.items() if each.is_floating_point()}
         answers: NetworkOutput = self.network(batch | floats)
         return answers

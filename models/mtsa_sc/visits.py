@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextstop.arrays import Bools, Float32s, Int32s, Int64s, offsets_where, read_only
+from nextstop.data.preprocessing.time_zones import DAY_SECONDS
 from nextstop.data.spatial.distances import to_space
-from nextstop.data.trips.trips import DAY_SECONDS, weekday
+from nextstop.data.trips.trips import weekday
 from nextstop.models.mtsa_sc.gaps import Blanked
 from nextstop.models.mtsa_sc.vocabulary import Vocabulary
 

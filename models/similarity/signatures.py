@@ -57,11 +57,8 @@ def _likeliest_cells(
         start, count = offsets[user], offsets[user + 1] - offsets[user]
         if count == 0:
             continue
-        x, y, context = (
-            np.empty(count, np.int64),
-            np.empty(count, np.int64),
-            np.empty(count, np.int64),
-        )
+        x, y = np.empty(count, np.int64), np.empty(count, np.int64)
+        context = np.empty(count, np.int64)
         for row in range(count):
             x[row], y[row] = all_x[start + row], all_y[start + row]
             context[row] = of_day[day[start + row]] + of_slot[slot[start + row]]

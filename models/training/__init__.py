@@ -3,6 +3,7 @@
 from nextstop.models.training.loop import Observer, run_plan
 from nextstop.models.training.network import Network
 from nextstop.models.training.plan import (
+    Arrays,
     Batch,
     Examples,
     Learner,
@@ -14,6 +15,7 @@ from nextstop.models.training.plan import (
 from nextstop.models.training.trainer import DivergedError
 
 __all__ = [
+    "Arrays",
     "Batch",
     "DivergedError",
     "Examples",

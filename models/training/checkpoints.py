@@ -86,14 +86,12 @@ class TrainingState:
         checkpoints = folder / CHECKPOINTS
         if epoch == 1:  # This marks the states that follow as ours, should the run be killed.
             unstarted = {lesson: EpochLog() for lesson in self.record.lessons}
-            self.record.model_copy(update={"lessons": unstarted}).write(
-                checkpoints / CHECKPOINT_FILE
-            )
+            marker = self.record.model_copy(update={"lessons": unstarted})
+            marker.write(checkpoints / CHECKPOINT_FILE)
         for (lesson, saved), state in self.states.items():
             if saved == epoch:
-                (checkpoints / _state_file(lesson, saved)).write_bytes(
-                    safetensors.torch.save(state)
-                )
+                file = checkpoints / _state_file(lesson, saved)
+                file.write_bytes(safetensors.torch.save(state))
         (folder / METRICS_FILE).write_bytes(self._metrics().encode())
         self.record.write(checkpoints / CHECKPOINT_FILE)
         _delete_states(checkpoints, self.record.lessons, {_state_file(*k) for k in self.states})

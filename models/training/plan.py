@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from nextstop.arrays import Int64s
 from nextstop.models.settings import Settings
 
+Arrays = dict[str, NDArray[Any]]
 Batch = Mapping[str, Tensor]
 Weights = dict[str, dict[str, Tensor]]
 """For each lesson, the state of its learner's `modules`, keyed `module.parameter`, on the CPU."""
@@ -56,7 +57,7 @@ class Examples(Protocol):
     def take(self, users: Int64s) -> Self:
         """Only these users, ascending, holding no more data than their examples need."""
 
-    def batch(self, examples: Int64s, random: np.random.Generator) -> Mapping[str, NDArray[Any]]:
+    def batch(self, examples: Int64s, random: np.random.Generator) -> Arrays:
         """Fresh, writable arrays for these examples. Any randomness must come from `random`."""
 
 
@@ -144,6 +145,10 @@ class TrainingPlan:
             validation = validation.take(_dealt_users(validation.counts, rank, ranks))
             lessons.append(replace(lesson, training=training.take(users), validation=validation))
         return replace(self, lessons=lessons)
+
+
+def to_tensors(arrays: Arrays, device: torch.device) -> dict[str, Tensor]:
+    return {name: torch.from_numpy(a).to(device, non_blocking=True) for name, a in arrays.items()}
 
 
 def _dealt_users(counts: Int64s, rank: int, ranks: int) -> Int64s:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from nextstop.arrays import Int64s
 from nextstop.errors import InputError, NextstopError
-from nextstop.models.training.plan import Batch, Examples, TrainingPlan
+from nextstop.models.training.plan import Batch, Examples, TrainingPlan, to_tensors
 from nextstop.models.training.ranks import Ranks
 
 STEPS_BETWEEN_CHECKS = 32
@@ -40,16 +40,13 @@ class Trainer:
         self._tracked = {name: ranks.track(module) for name, module in modules.items()}
         self._optimisers = {name: self.learner.optimiser(name) for name in modules}
         self._parameters = {name: list(module.parameters()) for name, module in modules.items()}
-        self._rates = [
-            (group, group["lr"])
-            for each in self._optimisers.values()
-            for group in each.param_groups
-        ]
-        self._sizes = (
-            int(self.lesson.training.counts.sum()),
-            int(self.lesson.validation.counts.sum()),
-        )
-        training, self.validation_size = map(int, ranks.gather(list(self._sizes)).sum(0))
+        for optimiser in self._optimisers.values():
+            for group in optimiser.param_groups:
+                group["max_lr"] = group["lr"]
+        self._n_training = int(self.lesson.training.counts.sum())
+        self._n_validation = int(self.lesson.validation.counts.sum())
+        sizes = ranks.gather([self._n_training, self._n_validation])
+        training, self.validation_size = map(int, sizes.sum(0))
         if not training:
             raise InputError(f"{plan.model} has no examples to learn from in this data.")
         batch_size = min(self.settings.batch_size, training)
@@ -61,7 +58,7 @@ class Trainer:
         """Take the steps of `epoch`, counted from 1, and return their mean losses."""
         random = self._seed(epoch, self.ranks.rank)
         wanted = self.steps * self._own_batch
-        drawn = random.choice(self._sizes[0], min(wanted, self._sizes[0]), replace=False)
+        drawn = random.choice(self._n_training, min(wanted, self._n_training), replace=False)
         batches = np.resize(drawn, (self.steps, self._own_batch))
         self.learner.modules.train()
         totals = torch.zeros((), device=self.ranks.device)
@@ -79,15 +76,14 @@ class Trainer:
 
     def step(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         """Move every module once down its own loss."""
-        share = self.learner.schedule(progress)
-        for group, highest in self._rates:
-            group["lr"] = highest * share
         with self.ranks.mixed_precision():
             losses = self.learner.losses(self._tracked, batch)
         # All gradients come first: one module's loss may pass through another's weights.
         for name, parameters in self._parameters.items():
             torch.autograd.backward(losses[name], inputs=[p for p in parameters if p.requires_grad])
         for name, optimiser in self._optimisers.items():
+            for group in optimiser.param_groups:
+                group["lr"] = group["max_lr"] * self.learner.schedule(progress)
             limit = self.settings.gradient_clip
             torch.nn.utils.clip_grad_norm_(self._parameters[name], limit, foreach=True)
             optimiser.step()
@@ -99,7 +95,7 @@ class Trainer:
         """Mean scores over all ranks, on the same examples in every epoch."""
         random = self._seed(0, self.ranks.rank)
         share = min(1, self.settings.validation_examples / max(self.validation_size, 1))
-        size = self._sizes[1]
+        size = self._n_validation
         chosen = np.sort(random.choice(size, math.ceil(size * share), replace=False))
         self.learner.modules.eval()
         totals: dict[str, float] = defaultdict(float)
@@ -131,9 +127,6 @@ class Trainer:
                 parameter, moment = key.split("/")
                 moments[int(parameter)][moment] = value.clone()
             optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
-        # Loading replaces the optimisers' groups with copies.
-        groups = (group for each in self._optimisers.values() for group in each.param_groups)
-        self._rates = [(group, rate) for group, (_, rate) in zip(groups, self._rates, strict=True)]
 
     def _seed(self, epoch: int, rank: int) -> np.random.Generator:
         random = np.random.default_rng([*self._key, epoch, rank])
@@ -146,10 +139,7 @@ class Trainer:
         device = self.ranks.device
         cut = (source.batch(examples, random) for examples in batches)
         for arrays in _one_ahead(cut) if device.type == "cuda" else cut:
-            yield {
-                name: torch.from_numpy(a).to(device, non_blocking=True)
-                for name, a in arrays.items()
-            }
+            yield to_tensors(arrays, device)
 
     def _require_finite(self, values: dict[str, float], epoch: int) -> None:
         for name, value in values.items():
@@ -160,10 +150,8 @@ class Trainer:
                 )
 
     def _require_same_weights(self, epoch: int) -> None:
-        weights = self.learner.modules.parameters()
-        sums = self.ranks.gather(
-            torch.stack([w.detach().sum(dtype=torch.float64) for w in weights])
-        )
+        own = [w.detach().sum(dtype=torch.float64) for w in self.learner.modules.parameters()]
+        sums = self.ranks.gather(torch.stack(own))
         self._require_finite({"sum_of_weights": float(sums.sum())}, epoch)
         if not torch.allclose(sums, sums[:1], rtol=1e-9, atol=1e-9):
             raise RuntimeError(

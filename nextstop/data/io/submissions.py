@@ -10,11 +10,11 @@ from pyarrow import compute as pc
 from nextstop.arrays import Bools, Int64s
 from nextstop.data.io.storage import Location
 from nextstop.data.io.tables.parts import READ_ERRORS, open_stream
+from nextstop.data.io.tables.roles import CHALLENGE_COLUMNS as COLUMNS
 from nextstop.data.trajectories import Slots
 from nextstop.errors import InputError
 
 BLOCK_BYTES = 1 << 24
-COLUMNS = ("uid", "d", "t", "x", "y")
 MAX_DIGITS = 18
 
 

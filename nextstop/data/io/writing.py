@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -92,17 +93,14 @@ def _even_blocks(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     yield held.combine_chunks()
 
 
-def _delimited(delimiter: str) -> Callable[[pa.Schema, Iterable[pa.Table], Any], None]:
-    def write(schema: pa.Schema, blocks: Iterable[pa.Table], sink: Any) -> None:
-        # Arrow would quote the header, which the challenge's validator rejects.
-        sink.write((delimiter.join(schema.names) + "\n").encode())
-        options = csv.WriteOptions(include_header=False, delimiter=delimiter, batch_size=1 << 14)
-        for block in blocks:
-            text = pa.BufferOutputStream()
-            csv.write_csv(pa.table(list(map(_inert, block.columns)), schema.names), text, options)
-            sink.write(text.getvalue())
-
-    return write
+def _delimited(delimiter: str, schema: pa.Schema, blocks: Iterable[pa.Table], sink: Any) -> None:
+    # Arrow would quote the header, which the challenge's validator rejects.
+    sink.write((delimiter.join(schema.names) + "\n").encode())
+    options = csv.WriteOptions(include_header=False, delimiter=delimiter, batch_size=1 << 14)
+    for block in blocks:
+        text = pa.BufferOutputStream()
+        csv.write_csv(pa.table(list(map(_inert, block.columns)), schema.names), text, options)
+        sink.write(text.getvalue())
 
 
 def _inert(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -169,9 +167,9 @@ def _as_json(column: pa.Array) -> pa.Array:
     return pa.array(texts, pa.string()).take(coded.indices).fill_null("null")
 
 
-_WRITERS = {
-    "csv": _delimited(","),
-    "tsv": _delimited("\t"),
+_WRITERS: dict[str, Callable[[pa.Schema, Iterable[pa.Table], Any], None]] = {
+    "csv": partial(_delimited, ","),
+    "tsv": partial(_delimited, "\t"),
     "parquet": _parquet,
     "geojson": _geojson,
 }

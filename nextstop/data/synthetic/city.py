@@ -244,10 +244,8 @@ def _record_day(
 def _live(town: CityParameters, seeds: Int64s) -> tuple[Int64s, Int16s]:
     """Each user's number of records, and their day, slot, x and y. Shape (4, n_rows)."""
     days = len(town.day_off)
-    counts, rows = (
-        np.empty(len(seeds), np.int64),
-        np.empty((4, len(seeds) * days * SLOTS), np.int16),
-    )
+    counts = np.empty(len(seeds), np.int64)
+    rows = np.empty((4, len(seeds) * days * SLOTS), np.int16)
     places, timeline = np.empty((3, 2 + 4 * days)), np.empty((16, 3))
     count = 0
     for user in range(len(seeds)):

@@ -7,8 +7,9 @@ import pyarrow as pa
 from scipy.sparse.csgraph import shortest_path
 
 from nextstop.arrays import Float64s, Int64s
+from nextstop.data.preprocessing.time_zones import DAY_SECONDS
 from nextstop.data.spatial.distances import KM_PER_DEGREE
-from nextstop.data.trips.trips import DAY_SECONDS, weekday
+from nextstop.data.trips.trips import weekday
 from nextstop.errors import InputError
 
 PAPER_USERS, PAPER_RECORDS = 2013, 725_251
@@ -78,9 +79,7 @@ def synthesize_transit(users: int = PAPER_USERS, seed: int = 0) -> tuple[pa.Tabl
         raise InputError(f"--users is {users:,}; a metro takes 1 to {MAX_USERS:,}.")
     rng = np.random.default_rng(seed)
     metro = Metro.of(rng)
-    blocks = [
-        range(first, min(first + BLOCK_USERS, users)) for first in range(0, users, BLOCK_USERS)
-    ]
+    blocks = (range(users)[first : first + BLOCK_USERS] for first in range(0, users, BLOCK_USERS))
     return pa.concat_tables(_taps(metro, block, rng) for block in blocks), metro.table()
 
 
@@ -92,9 +91,8 @@ def _taps(metro: Metro, users: range, rng: np.random.Generator) -> pa.Table:
     n_taps = round(len(users) * PAPER_RECORDS / PAPER_USERS)
     by_eagerness = np.argsort(-eagerness.ravel())
     before = np.empty(len(rides), np.int64)
-    before[by_eagerness] = np.cumsum(rides[by_eagerness].sum(axis=1)) - rides[by_eagerness].sum(
-        axis=1
-    )
+    n_rides = rides[by_eagerness].sum(axis=1)
+    before[by_eagerness] = np.cumsum(n_rides) - n_rides
     rides &= 2 * (before[:, None] + np.cumsum(rides, axis=1) - 1) < n_taps
     user, day, leg = np.nonzero(rides.reshape(origin.shape))
 

@@ -62,9 +62,7 @@ def hold_out_trips(
         trips.ids, np.unique(trips.user[held]).astype(np.int64), users or MAX_USERS, seed
     )
     whole = trips.take(held[np.isin(trips.user[held], asked)])
-    prefixes, history = (
-        cut_prefixes(whole, seed, prefix_share),
-        trips.take(seen) if validating else trips,
-    )
+    prefixes = cut_prefixes(whole, seed, prefix_share)
+    history = trips.take(seen) if validating else trips
     exam = HeldOutTrips(trips.take(training), history, prefixes, destinations_of(whole))
     return exam.with_missing(missing_rate, seed)

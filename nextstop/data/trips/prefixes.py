@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextstop.arrays import Bools, Float64s, Int64s
+from nextstop.data.preprocessing.time_zones import DAY_SECONDS
 from nextstop.data.seeding import user_seeds
-from nextstop.data.trips.trips import DAY_SECONDS, Trips
+from nextstop.data.trips.trips import Trips
 
 
 class Split(NamedTuple):

@@ -1,7 +1,6 @@
 """Trips and prefixes, from any table that users have."""
 
 import logging
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -12,9 +11,10 @@ from nextstop.data.io.challenge import is_challenge
 from nextstop.data.io.prepared import is_prepared
 from nextstop.data.io.reading import read_records
 from nextstop.data.io.storage import Location
-from nextstop.data.io.tables import Source, TableInput
+from nextstop.data.io.tables import Source, TableInput, is_path
 from nextstop.data.io.tables.columns import counted, shown
 from nextstop.data.preprocessing.cleaning import RowFilter
+from nextstop.data.preprocessing.time_zones import DAY_SECONDS
 from nextstop.data.trips.cutting import cut_at_gaps_and_stays
 from nextstop.data.trips.locating import locate
 from nextstop.data.trips.options import DEFAULT_TRIP_OPTIONS, TRIP_ROLES, TripOptions
@@ -28,7 +28,7 @@ from nextstop.data.trips.rows import (
     ride_rows,
     trip_column,
 )
-from nextstop.data.trips.trips import DAY_SECONDS, TripLayout, TripPoints, Trips
+from nextstop.data.trips.trips import TripLayout, TripPoints, Trips
 from nextstop.errors import InputError
 
 log = logging.getLogger("nextstop")
@@ -99,7 +99,7 @@ def _read(
 def _rows(given: TableInput, options: TripOptions, layout: TripLayout, whole: bool) -> TripRows:
     known = {"timezone": layout.timezone, "cell_meters": layout.cell_meters}
     reading = options.reading.model_copy(update=known)
-    if isinstance(given, str | os.PathLike | Location) and is_prepared(Location.of(given)):
+    if is_path(given) and is_prepared(Location.of(given)):
         return record_rows(read_records(given, options.reading).observed(), str(given))
     source = Source(given, reading, TRIP_ROLES)
     if holds_rides(source):

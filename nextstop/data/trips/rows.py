@@ -12,10 +12,10 @@ from nextstop.arrays import Bools, Float64s
 from nextstop.data.io.points import Points, Positions, points_of
 from nextstop.data.io.tables import Column, Floats, Ids, Labels, Source, Times, Timestamps
 from nextstop.data.io.tables.columns import is_true, listed
+from nextstop.data.preprocessing.time_zones import DAY_SECONDS
 from nextstop.data.spatial.distances import cell_centres, cell_names
 from nextstop.data.trajectories import Trajectories
 from nextstop.data.trips.places import find_ids
-from nextstop.data.trips.trips import DAY_SECONDS
 from nextstop.errors import InputError
 
 TAPS_IN = ("in", "tap in", "tap_in", "tap-in", "entry", "enter", "on", "board", "boarding")

@@ -22,9 +22,8 @@ from nextstop.arrays import (
     rows_of_groups,
 )
 from nextstop.data.io.documents import Document
+from nextstop.data.preprocessing.time_zones import DAY_SECONDS as DAY_SECONDS
 from nextstop.data.trips.places import Features, Places
-
-DAY_SECONDS = 86_400
 
 
 class TripLayout(Document):
