@@ -37,12 +37,12 @@ def training(title, task, settings, steps):
     batches = random.integers(examples.counts.sum(), size=(steps, batch_size))
     cutting = seconds(lambda: [examples.batch(numbers, random) for numbers in batches])
 
-    rivals = plan.lessons[0].learner()
-    optimisers = [torch.optim.AdamW(module.parameters()) for module in rivals.modules.values()]
+    learner = plan.lessons[0].learner()
+    optimisers = [torch.optim.AdamW(module.parameters()) for module in learner.modules.values()]
     dataset = plain.NextRecords(plain.users_of(examples.timelines), plan.settings)
     loader = iter(DataLoader(dataset, batch_size, shuffle=True))
     theirs = seconds(
-        lambda: [plain.train_step(rivals, optimisers, b) for b in islice(loader, steps)]
+        lambda: [plain.train_step(learner, optimisers, b) for b in islice(loader, steps)]
     )
     rates = {"nextstop": samples / ours, "plain PyTorch, per-sample Dataset": samples / theirs}
     print_rates(f"Training, {title}", "samples", rates)
@@ -57,10 +57,10 @@ def rollout(title, task, settings):
     city, slots = model.prepare(task), task.rows_per_user
     ours = seconds(lambda: model.predict(city, task.users, Request()), repeats=2, warm_up=False)
 
-    rivals, few = model.rivals([1, 2, 3, 4]), task.users[:2]
+    learner, few = model.trained_learner([1, 2, 3, 4]), task.users[:2]
     users = plain.users_of(Timelines.of(task.history.take(few), task.days_off))
     asked = timed_rows(task.slots(few[:1]), task.days_off)
-    theirs = seconds(lambda: [plain.roll_out(rivals, user, asked) for user in users], repeats=2)
+    theirs = seconds(lambda: [plain.roll_out(learner, user, asked) for user in users], repeats=2)
     rates = {
         "nextstop": len(task.users) * slots / ours,
         "plain PyTorch, per-user loop": len(few) * slots / theirs,

@@ -39,7 +39,7 @@ WITHOUT_AIDS = {
     "no pooling in the ranking": "radius_meters=0",
 }
 
-_exams: dict[str, HeldOutTrips] = {}
+_test_sets: dict[str, HeldOutTrips] = {}
 
 
 class Run(NamedTuple):
@@ -82,20 +82,20 @@ def comparisons(best: Mapping[tuple[str, bool], str]) -> dict[str, dict[str, str
     }
 
 
-def start_process(exams: Mapping[str, HeldOutTrips]) -> None:
+def start_process(test_sets: Mapping[str, HeldOutTrips]) -> None:
     torch.set_num_threads(1)
-    _exams.update(exams)
+    _test_sets.update(test_sets)
 
 
 def fit_and_score(run: Run, folder: Path, gpu: bool) -> None:
     model, _ = choose_model(run.choice, None, run.seed, run.choice, NETWORKS)
     if gpu:
         model.use_gpu()
-    model.fit(_exams["prefix 50%"].training)
+    model.fit(_test_sets["prefix 50%"].training)
     values = {
         f"{title}/{measure}": per_trip
-        for title, exam in _exams.items()
-        for measure, per_trip in score(model, exam).values.items()
+        for title, held_out in _test_sets.items()
+        for measure, per_trip in score(model, held_out).values.items()
     }
     np.savez_compressed(unfinished := run.file(folder).with_suffix(".part.npz"), **values)
     unfinished.rename(run.file(folder))
@@ -103,20 +103,23 @@ def fit_and_score(run: Run, folder: Path, gpu: bool) -> None:
     print(f"{values['prefix 50%/hit@1'].mean():.3f} seed {run.seed} {run.choice}", flush=True)
 
 
-def read_scores(runs: list[Run], folder: Path, title: str, exam: HeldOutTrips) -> TripScores:
-    """Each trip's measures in one exam, averaged over the runs."""
+def read_scores(runs: list[Run], folder: Path, title: str, held_out: HeldOutTrips) -> TripScores:
+    """Each trip's measures in one test set, averaged over the runs."""
     files = [np.load(run.file(folder)) for run in runs]
     keys = (key for key in files[0] if key.startswith(f"{title}/"))
     values = {key.split("/")[1]: np.mean([file[key] for file in files], axis=0) for key in keys}
-    return TripScores(exam.prefixes.ids, exam.prefixes.user, values)
+    return TripScores(held_out.prefixes.ids, held_out.prefixes.user, values)
 
 
 def fit_missing(
-    runs: list[Run], folder: Path, exams: Mapping[str, HeldOutTrips], arguments: argparse.Namespace
+    runs: list[Run],
+    folder: Path,
+    test_sets: Mapping[str, HeldOutTrips],
+    arguments: argparse.Namespace,
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     missing = [run for run in dict.fromkeys(runs) if not run.file(folder).exists()]
-    with ProcessPoolExecutor(arguments.processes, None, start_process, (exams,)) as pool:
+    with ProcessPoolExecutor(arguments.processes, None, start_process, (test_sets,)) as pool:
         jobs = [pool.submit(fit_and_score, run, folder, arguments.gpu) for run in missing]
     for job in jobs:
         job.result()
@@ -124,16 +127,18 @@ def fit_missing(
 
 def search(arguments: argparse.Namespace) -> dict[tuple[str, bool], str]:
     """Each network's best trial, with the default's additions and in the paper's design."""
-    exams = {t: exam for t, exam in validation_exams(arguments.bench).items() if "prefix" in t}
+    test_sets = {
+        t: held_out for t, held_out in validation_exams(arguments.bench).items() if "prefix" in t
+    }
     trials = {
         Run(trial(name, number, in_paper_design), 0): (name, in_paper_design)
         for number in range(arguments.trials)
         for in_paper_design in (True, False)
         for name in NETWORKS
     }
-    fit_missing(list(trials), folder := arguments.folder / "search", exams, arguments)
+    fit_missing(list(trials), folder := arguments.folder / "search", test_sets, arguments)
     hits = {
-        run: np.mean([read_scores([run], folder, *e).overall()["hit@1"] for e in exams.items()])
+        run: np.mean([read_scores([run], folder, *e).overall()["hit@1"] for e in test_sets.items()])
         for run in trials
     }
     print("\nValidation hit@1, the mean over prefixes of 25, 50 and 75%")
@@ -145,14 +150,14 @@ def search(arguments: argparse.Namespace) -> dict[tuple[str, bool], str]:
 
 
 def report(tables: Mapping[str, Mapping[str, str]], arguments: argparse.Namespace) -> None:
-    exams, seeds = benchmark_exams(arguments.bench), range(arguments.seeds)
+    test_sets, seeds = benchmark_exams(arguments.bench), range(arguments.seeds)
     choices = [choice for rows in tables.values() for choice in rows.values()]
     runs = [Run(choice, seed) for seed in seeds for choice in choices]
-    fit_missing(runs, folder := arguments.folder / "report", exams, arguments)
+    fit_missing(runs, folder := arguments.folder / "report", test_sets, arguments)
     for table, rows in tables.items():
-        for title, exam in exams.items():
+        for title, held_out in test_sets.items():
             scores = {
-                row: read_scores([Run(choice, seed) for seed in seeds], folder, title, exam)
+                row: read_scores([Run(choice, seed) for seed in seeds], folder, title, held_out)
                 for row, choice in rows.items()
             }
             print_scores(f"{table}, {title}", scores)

@@ -20,7 +20,7 @@ USER_MODE, SLOT_MODE, BIGRAM, LAST_CELL = range(4)
 NONE = -1
 
 
-class Visited(NamedTuple):
+class VisitSequences(NamedTuple):
     offsets: Int64s
     time: Int64s
     """Slots since the start of day 0."""
@@ -28,7 +28,7 @@ class Visited(NamedTuple):
     """A number for each pair of a user and a cell. Empty where cells are unknown."""
 
 
-class Counts(NamedTuple):
+class ContextCounts(NamedTuple):
     """For each context (a slot, or the place before), a linked list of places and their counts."""
 
     first: Int64s
@@ -38,19 +38,19 @@ class Counts(NamedTuple):
     """Each place's count in all contexts."""
 
 
-class _Counting[SettingsT: Settings](Forecaster[SettingsT, None]):
+class _CountingBaseline[SettingsT: Settings](Forecaster[SettingsT, None]):
     rule: ClassVar[int]
 
     def seconds_per_user(self, task: Task) -> float:
         return 1e-4
 
     def predict_steps(self, city: City[None], users: Int64s, later: Trajectories) -> Trajectories:
-        return self._follow_rule(city.task.history.take(users), later, later)
+        return self._apply_rule(city.task.history.take(users), later, later)
 
     def _predict(
         self, city: City[None], users: Int64s, request: Request, tally: Counter[str]
     ) -> Forecast:
-        return self._follow_rule(city.task.history.take(users), city.task.slots(users))
+        return self._apply_rule(city.task.history.take(users), city.task.slots(users))
 
     def _explain(self, city: City[None], user: int, request: Request) -> Explanation:
         history = city.task.history.take(np.array([user]))
@@ -61,17 +61,17 @@ class _Counting[SettingsT: Settings](Forecaster[SettingsT, None]):
             {"Most visited cells": cells.sort_by([("records", "descending")])[:10]},
         )
 
-    def _follow_rule(
+    def _apply_rule(
         self, history: Trajectories, asked: Slots, revealed: Trajectories | None = None
     ) -> Forecast:
         located = [history, revealed] if revealed else [history]
         keys = np.concatenate([rows.user_cells() for rows in located])
         places, place = np.unique(keys, return_inverse=True)
         grid = history.grid
-        answers = _walk(
+        answers = _predict_places(
             self.rule,
-            Visited(history.offsets, history.time(), place[: history.n_rows]),
-            Visited(asked.offsets, asked.time(), place[history.n_rows :]),
+            VisitSequences(history.offsets, history.time(), place[: history.n_rows]),
+            VisitSequences(asked.offsets, asked.time(), place[history.n_rows :]),
             len(places),
             grid.slots_per_day,
             getattr(self.settings, "top_p", 1.0),
@@ -80,19 +80,19 @@ class _Counting[SettingsT: Settings](Forecaster[SettingsT, None]):
         return Forecast.of(asked, *np.divmod(places[answers] & 0xFFFFFFFF, grid.height + 1))
 
 
-class UserMode(_Counting[Settings]):
+class UserMode(_CountingBaseline[Settings]):
     """Always the user's most visited cell."""
 
     name, settings_type, rule = "user-mode", Settings, USER_MODE
 
 
-class SlotMode(_Counting[Settings]):
+class SlotMode(_CountingBaseline[Settings]):
     """The user's most visited cell at that time of day, or overall if they have none then."""
 
     name, settings_type, rule = "slot-mode", Settings, SLOT_MODE
 
 
-class LastCell(_Counting[Settings]):
+class LastCell(_CountingBaseline[Settings]):
     """The user stays in the last cell where they were seen."""
 
     name, settings_type, rule = "last-cell", Settings, LAST_CELL
@@ -105,15 +105,15 @@ class BigramSettings(Settings):
     search_space = {"top_p": Span(0.05, 1.0)}
 
 
-class Bigram(_Counting[BigramSettings]):
+class Bigram(_CountingBaseline[BigramSettings]):
     """Each cell is drawn from those that followed the previous one in the user's history."""
 
     name, settings_type, rule = "bigram", BigramSettings, BIGRAM
 
 
 @kernel
-def _count(counts: Counts, context: int, place: int, mode: int) -> int:
-    """Count a visit. Returns the user's most visited place, which was `mode` before."""
+def _count(counts: ContextCounts, context: int, place: int, mode: int) -> int:
+    """Count a visit, and return the user's most visited place, which was `mode` before it."""
     counts.visits[place] += 1
     if context != NONE:
         entries, entry = counts.entries, counts.first[context]
@@ -128,8 +128,8 @@ def _count(counts: Counts, context: int, place: int, mode: int) -> int:
 
 
 @kernel
-def _draw_from_nucleus(counts: Counts, context: int, top_p: float, ranked: Int64s) -> int:
-    """A place from the commonest in this context. Ties go to the more visited place."""
+def _draw_from_nucleus(counts: ContextCounts, context: int, top_p: float, ranked: Int64s) -> int:
+    """Sample a place from this context's top-p set. Ties go to the more visited place."""
     entries, entry, size, total = counts.entries, counts.first[context], 0, 0
     while entry:
         rank, position = (entries[entry, 1], counts.visits[entries[entry, 0]]), size
@@ -156,17 +156,17 @@ def _context(rule: int, slot: int, previous: int) -> int:
 
 
 @kernel
-def _walk(
+def _predict_places(
     rule: int,
-    history: Visited,
-    asked: Visited,
+    history: VisitSequences,
+    asked: VisitSequences,
     n_places: int,
     slots: int,
     top_p: float,
     seeds: Int64s,
 ) -> Int64s:
-    """The place for each asked row. If `asked` has places, each is counted once it is answered."""
-    counts = Counts(
+    """Predict each asked row's place. If `asked` has true places, count each afterwards."""
+    counts = ContextCounts(
         np.zeros(max(n_places, slots), np.int64),
         np.zeros((len(history.place) + len(asked.place) + 1, 3), np.int64),
         np.zeros(n_places, np.int64),
@@ -176,16 +176,16 @@ def _walk(
     for user in range(len(seeds)):
         np.random.seed(seeds[user])
         counts.first[:slots] = 0
-        past, stop = history.offsets[user], history.offsets[user + 1]
+        seen, stop = history.offsets[user], history.offsets[user + 1]
         mode = previous = int(np.int64(NONE))  # a literal would have the callees compiled twice
-        for row in range(past, stop):
+        for row in range(seen, stop):
             context = _context(rule, history.time[row] % slots, previous)
             previous = history.place[row]
             mode = _count(counts, context, previous, mode)
-        previous = history.place[past]
+        previous = history.place[seen]
         for row in range(asked.offsets[user], asked.offsets[user + 1]):
-            while past < stop and history.time[past] < asked.time[row]:
-                previous, past = history.place[past], past + 1
+            while seen < stop and history.time[seen] < asked.time[row]:
+                previous, seen = history.place[seen], seen + 1
             context = _context(rule, asked.time[row] % slots, previous)
             if context != NONE and counts.first[context]:
                 answers[row] = _draw_from_nucleus(counts, context, top_p, ranked)

@@ -1,4 +1,4 @@
-"""Plain ways to guess a destination, to measure the other models against."""
+"""Simple destination models, which serve as baselines for the others."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -24,7 +24,7 @@ FOREST_FILE = "forest.parquet"
 
 
 class WeightedVotes(NamedTuple):
-    """Weighted votes of prefixes for rows of a table of destinations. Shapes (n_votes,)."""
+    """Each vote gives a weight to one row of a table of destinations. Shapes (n_votes,)."""
 
     prefix: Int32s
     row: Int64s
@@ -32,7 +32,7 @@ class WeightedVotes(NamedTuple):
 
     @classmethod
     def of(cls, pairs: Pairs, total: Float64s) -> WeightedVotes:
-        """Each prefix's trips share its `total`."""
+        """Make a vote for each pair, dividing each prefix's `total` evenly among its trips."""
         each = total / np.maximum(np.diff(pairs.offsets), 1)
         return cls(pairs.prefix, pairs.trip, each[pairs.prefix])
 
@@ -78,13 +78,12 @@ class Frequent(DestinationModel[FrequentSettings, Located]):
     def _predict(
         self, past: History[Located], prefixes: Trips, earlier: EarlierTrips, top: int
     ) -> Ranked:
-        most, everything = self.settings.trips, np.ones(prefixes.n_trips)
-        own = Pairs.latest(earlier.first, earlier.stop, most)
-        ranks = Pairs.latest(0 * earlier.everyone, earlier.everyone * (earlier.user < 0), most)
-        crowd = Pairs(ranks.offsets, past.timeline.order[ranks.trip])
-        return _elect(
-            [WeightedVotes.of(of, everything) for of in (own, crowd)], past.pool, prefixes, top
-        )
+        limit, everything = self.settings.trips, np.ones(prefixes.n_trips)
+        own = Pairs.latest(earlier.first, earlier.stop, limit)
+        ranks = Pairs.latest(0 * earlier.everyone, earlier.everyone * (earlier.user < 0), limit)
+        others = Pairs(ranks.offsets, past.timeline.order[ranks.trip])
+        votes = [WeightedVotes.of(pairs, everything) for pairs in (own, others)]
+        return _rank_by_votes(votes, past.pool, prefixes, top)
 
 
 class MarkovSettings(FrequentSettings):
@@ -121,18 +120,18 @@ class Markov(DestinationModel[MarkovSettings, Transitions]):
     def _predict(
         self, past: History[Transitions], prefixes: Trips, earlier: EarlierTrips, top: int
     ) -> Ranked:
-        place, most = past.timeline.stops_of(prefixes), self.settings.trips
-        ballots, left = [], np.ones(prefixes.n_trips)
+        place, limit = past.timeline.stops_of(prefixes), self.settings.trips
+        votes, left = [], np.ones(prefixes.n_trips)
         for level in (
-            past.pool.by_number.latest(place, earlier.first, earlier.stop, most),
-            others_through(past.timeline, past.pool.by_rank, place, earlier, most),
-            Pairs.latest(earlier.first, earlier.stop, most),
+            past.pool.by_number.latest(place, earlier.first, earlier.stop, limit),
+            others_through(past.timeline, past.pool.by_rank, place, earlier, limit),
+            Pairs.latest(earlier.first, earlier.stop, limit),
         ):
             counts = np.diff(level.offsets)
             share = left * counts / (counts + self.settings.backoff)
-            ballots.append(WeightedVotes.of(level, share))
+            votes.append(WeightedVotes.of(level, share))
             left = left - share
-        return _elect(ballots, past.pool.ends, prefixes, top)
+        return _rank_by_votes(votes, past.pool.ends, prefixes, top)
 
 
 class ForestSettings(Settings):
@@ -162,7 +161,7 @@ class RandomForest(DestinationModel[ForestSettings, Int64s]):
         return 5e-5
 
     def _pool(self, timeline: Timeline) -> Int64s:
-        """Running totals of where trips ended, in whole metres, which add up exactly."""
+        """Return cumulative sums of the trips' end positions, in whole metres so they are exact."""
         ends = destinations_of(timeline.history)
         meters = (1000 * to_space(ends.lat, ends.lng)).astype(np.int64)
         return np.concatenate([np.zeros((1, 3), np.int64), np.cumsum(meters, axis=0)])
@@ -174,7 +173,7 @@ class RandomForest(DestinationModel[ForestSettings, Int64s]):
         chosen = sample_trips(trips, settings.training_prefixes, self.seed)
         whole = trips.take(np.repeat(chosen, min(settings.training_prefixes // len(chosen), 3)))
         prefixes, ends = cut_prefixes(whole, self.seed), destinations_of(whole)
-        features = _describe(past, prefixes, past.timeline.before(prefixes))
+        features = _forest_features(past, prefixes, past.timeline.before(prefixes))
         position = to_space(ends.lat, ends.lng)
         forest = RandomForestRegressor(
             settings.trees,
@@ -185,7 +184,7 @@ class RandomForest(DestinationModel[ForestSettings, Int64s]):
         place, first, tables = whole.points.place[whole.last], 0, []
         for tree, leaf in zip(forest.estimators_, forest.apply(features).T, strict=True):
             nodes = tree.tree_
-            example = _commonest(leaf, place, nodes.node_count)
+            example = _most_common_rows(leaf, place, nodes.node_count)
             is_leaf = nodes.children_left < 0
             columns = {
                 "is_root": np.arange(nodes.node_count) == 0,
@@ -202,7 +201,7 @@ class RandomForest(DestinationModel[ForestSettings, Int64s]):
     def _predict(
         self, past: History[Int64s], prefixes: Trips, earlier: EarlierTrips, top: int
     ) -> Ranked:
-        features = _describe(past, prefixes, earlier)
+        features = _forest_features(past, prefixes, earlier)
         names = "feature", "threshold", "left", "right", "lat", "lng"
         feature, threshold, left, right, lat, lng = (self._nodes[name].to_numpy() for name in names)
         roots = pc.indices_nonzero(self._nodes["is_root"]).to_numpy().astype(np.int64)
@@ -214,9 +213,9 @@ class RandomForest(DestinationModel[ForestSettings, Int64s]):
             goes_left = features[prefix[active], feature[at]] <= threshold[at]
             node[active] = np.where(goes_left, left[at], right[at])
             active = active[feature[node[active]] >= 0]
-        ballots = WeightedVotes(prefix, node, np.full(len(node), 1 / len(roots)))
+        votes = WeightedVotes(prefix, node, np.full(len(node), 1 / len(roots)))
         leaves = Located(np.arange(len(lat) + 1), self._nodes["place"].chunk(0), lat, lng)
-        return _elect([ballots], leaves, prefixes, top)
+        return _rank_by_votes([votes], leaves, prefixes, top)
 
     def _weights(self) -> dict[str, bytes]:
         sink = pa.BufferOutputStream()
@@ -228,8 +227,8 @@ class RandomForest(DestinationModel[ForestSettings, Int64s]):
         self._nodes = file.read().combine_chunks()
 
 
-def _describe(past: History[Int64s], prefixes: Trips, earlier: EarlierTrips) -> Float32s:
-    """Positions, heading and time; where the user's trips end on average, and the last began."""
+def _forest_features(past: History[Int64s], prefixes: Trips, earlier: EarlierTrips) -> Float32s:
+    """Compute positions, heading, times, the user's mean destination and their last origin."""
     points, history = prefixes.points, past.history
     origin, stop = (
         to_space(points.lat[at], points.lng[at]) for at in (prefixes.first, prefixes.last)
@@ -244,8 +243,8 @@ def _describe(past: History[Int64s], prefixes: Trips, earlier: EarlierTrips) -> 
     return np.column_stack([origin, stop, stop - origin, *habits, *times]).astype(np.float32)
 
 
-def _commonest(group: Int64s, place: Int32s, n_groups: int) -> Int64s:
-    """For each group, a row that has its most common place."""
+def _most_common_rows(group: Int64s, place: Int32s, n_groups: int) -> Int64s:
+    """Find, for each group, a row that has the group's most common place."""
     _, rows, counts = np.unique(group << 32 | place, return_index=True, return_counts=True)
     rows = rows[np.lexsort((-counts, group[rows]))]
     groups, best = np.unique(group[rows], return_index=True)
@@ -254,8 +253,10 @@ def _commonest(group: Int64s, place: Int32s, n_groups: int) -> Int64s:
     return example
 
 
-def _elect(parts: Sequence[WeightedVotes], ends: Located, prefixes: Trips, top: int) -> Ranked:
-    """The places with the most weight, each at the mean of its votes. Ties go to the first cast.
+def _rank_by_votes(
+    parts: Sequence[WeightedVotes], ends: Located, prefixes: Trips, top: int
+) -> Ranked:
+    """Rank places by total weight, each at the mean position of its votes. Earlier votes win ties.
 
     A prefix with no vote gets its own last point.
     """

@@ -1,15 +1,15 @@
-"""Which regularity groups share a network."""
+"""Decide which regularity groups share a network."""
 
 from nextstop.metrics.regularity import N_GROUPS
 
 
-def join_small(examples: list[int], fewest: int) -> list[list[int]]:
-    """The groups that share a network, once each too small has joined its smaller neighbour.
+def merge_small_groups(examples: list[int], min_examples: int) -> list[list[int]]:
+    """Merge each too small group with its smaller neighbour. Each resulting band gets a network.
 
     `examples` has the number of examples of group 1, group 2 and so on.
     """
     bands, sizes = [[group + 1] for group in range(len(examples))], list(examples)
-    while len(bands) > 1 and min(sizes) < fewest:
+    while len(bands) > 1 and min(sizes) < min_examples:
         small = sizes.index(min(sizes))
         neighbours = [band for band in (small - 1, small + 1) if 0 <= band < len(bands)]
         left = min(small, min(neighbours, key=sizes.__getitem__))

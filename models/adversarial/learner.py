@@ -1,4 +1,4 @@
-"""The two losses (the paper's equations 8 and 9), and what a trained pair of networks answers."""
+"""The two losses (the paper's equations 8 and 9), and the trained generator's predictions."""
 
 from collections.abc import Mapping
 
@@ -28,16 +28,16 @@ class AdversarialLearner(Learner):
             self.modules["discriminator"] = Discriminator(settings)
 
     def losses(self, tracked: Mapping[str, nn.Module], batch: Batch) -> dict[str, Tensor]:
-        """The point head proposes one point. The choice head proposes all its candidates, and
-        each term is then its exact expectation under their probabilities."""
+        """Compute the losses. The point head proposes one point. The choice head proposes all its
+        candidates, and each term is then its exact expectation under their probabilities."""
         settings, encode = self.settings, self.generator.coordinates.encode
         output, truth = tracked["generator"](batch), encode(batch["truth"][:, None], batch)
         if settings.head == "point":
-            points, chance, terms = output, torch.ones_like(output[..., 0]), {}
+            points, probability, terms = output, torch.ones_like(output[..., 0]), {}
         else:
-            points, chance = encode(batch["candidates"], batch), output[:, :-1].softmax(1)
-            terms = {"choice": nn.functional.cross_entropy(output, _true_choice(batch))}
-        terms["squared"] = _expected(chance, (points - truth).square().sum(2))
+            points, probability = encode(batch["candidates"], batch), output[:, :-1].softmax(1)
+            terms = {"choice": nn.functional.cross_entropy(output, _target_index(batch))}
+        terms["squared"] = _expected(probability, (points - truth).square().sum(2))
         generator = terms.get("choice", 0) + settings.distance_weight * terms["squared"]
         if settings.adversarial_weight:
             window = encode(batch["window"], batch)
@@ -45,13 +45,13 @@ class AdversarialLearner(Learner):
             real, proposed = logits[:, 0], logits[:, 1:]
             # softplus(-z) is -log D, and softplus(z) is -log(1 - D).
             terms["discriminator"] = softplus(-real).mean() + _expected(
-                chance.detach(), softplus(proposed)
+                probability.detach(), softplus(proposed)
             )
             if settings.head == "point":
-                verdict = self.modules["discriminator"](window, points)
+                fake_logits = self.modules["discriminator"](window, points)
             else:
-                verdict = proposed.detach()
-            terms["fooling"] = _expected(chance, softplus(-verdict))
+                fake_logits = proposed.detach()
+            terms["fooling"] = _expected(probability, softplus(-fake_logits))
             generator = generator + settings.adversarial_weight * terms["fooling"]
         return {"generator": generator, **terms}
 
@@ -62,32 +62,33 @@ class AdversarialLearner(Learner):
         return {"error": 1 - (-0.5 * distance).exp(), "cells_off": distance, "exact": distance == 0}
 
     def propose(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """Cells, their probabilities, and the index of the answer among them.
+        """Return the proposed cells, their probabilities, and the index of the predicted one.
 
         Shapes (batch, n, 2), (batch, n) and (batch,).
         """
         output = self.generator(batch)
         if self.settings.head == "point":
-            chance = torch.ones_like(output[..., 0])
-            return self.generator.coordinates.decode(output, batch), chance, chance.argmax(1)
-        cells, chance = batch["candidates"], output.softmax(1)[:, :-1]
+            probability = torch.ones_like(output[..., 0])
+            cells = self.generator.coordinates.decode(output, batch)
+            return cells, probability, probability.argmax(1)
+        cells, probability = batch["candidates"], output.softmax(1)[:, :-1]
         dx, dy = (axis[:, :, None] - axis[:, None] for axis in cells.permute(2, 0, 1).contiguous())
-        cells_off = (dx.mul_(dx).add_(dy.mul_(dy)).sqrt_().mul_(chance[:, None])).sum(2)
-        return cells, chance, (chance - self.settings.hedging * cells_off).argmax(1)
+        cells_off = (dx.mul_(dx).add_(dy.mul_(dy)).sqrt_().mul_(probability[:, None])).sum(2)
+        return cells, probability, (probability - self.settings.hedging * cells_off).argmax(1)
 
     def optimiser(self, name: str) -> torch.optim.Optimizer:
         optimiser = super().optimiser(name)
         if self.settings.head == "point" and self.settings.adversarial_weight:
-            # With Adam's usual momentum, each player overshoots the other's last move.
+            # With Adam's usual momentum, each network overshoots the other's last move.
             optimiser.param_groups[0]["betas"] = (0.5, 0.999)
         return optimiser
 
 
-def _expected(chance: Tensor, values: Tensor) -> Tensor:
-    return (chance * values).sum(1).mean()
+def _expected(probability: Tensor, values: Tensor) -> Tensor:
+    return (probability * values).sum(1).mean()
 
 
-def _true_choice(batch: Batch) -> Tensor:
-    """The first candidate that is the true cell, or else the index of "anywhere else"."""
+def _target_index(batch: Batch) -> Tensor:
+    """Return the index of the first candidate that is the true cell, else of "anywhere else"."""
     hit = (batch["candidates"] == batch["truth"][:, None]).all(2)
     return nn.functional.pad(hit.byte(), (0, 1), value=1).argmax(1)

@@ -1,4 +1,4 @@
-"""`adversarial` as a forecaster: its lessons, its saved files and its answers."""
+"""The `adversarial` forecaster: its training data, saved files and predictions."""
 
 import logging
 from collections import Counter
@@ -16,12 +16,12 @@ from nextstop.data.tasks import Task
 from nextstop.data.trajectories import Forecast, Trajectories
 from nextstop.errors import InputError
 from nextstop.metrics.regularity import N_GROUPS, group_of, regularity
-from nextstop.models.adversarial.groups import band_name, join_small
+from nextstop.models.adversarial.groups import band_name, merge_small_groups
 from nextstop.models.adversarial.learner import AdversarialLearner
 from nextstop.models.adversarial.rollout import Rollout
 from nextstop.models.adversarial.settings import AdversarialSettings
 from nextstop.models.adversarial.timelines import Timelines
-from nextstop.models.adversarial.windows import Windows
+from nextstop.models.adversarial.windows import WindowExamples
 from nextstop.models.base import Explanation
 from nextstop.models.forecaster import City, Forecaster, Request
 from nextstop.models.training import Arrays, Network, TrainingUnit, Weights
@@ -32,11 +32,11 @@ LAYOUT_FILE = "layout.json"
 MIN_STEPS = 40
 EXPLAINED_CELLS = 3
 ROLLOUT_SECONDS = 0.015
-"""The most that a user is said to cost, so that a shard has enough users to fill its batches."""
+"""A cap on the estimated cost of a user, so that a shard has enough users to fill its batches."""
 
 
 class NetworkLayout(BaseModel):
-    """What the networks were trained on, and which groups each one serves."""
+    """The grid that the networks were trained on, and the regularity groups that each serves."""
 
     cell_meters: float
     slots_per_day: int
@@ -56,7 +56,7 @@ class Adversarial(
     def has_probabilities(self) -> bool:  # type: ignore[override]
         return self.settings.head == "choice"
 
-    def lessons(self, data: Sequence[Task]) -> list[TrainingUnit]:
+    def training_units(self, data: Sequence[Task]) -> list[TrainingUnit]:
         settings, histories = self.settings, [task.history for task in data]
         timelines = Timelines.concatenate(
             [Timelines.of(task.history, task.days_off) for task in data]
@@ -66,8 +66,8 @@ class Adversarial(
         # A user's first record has nothing before it to be predicted from.
         first = np.minimum(records, 1)
         later = np.maximum(learned, first)
-        training = Windows(timelines, settings, first, later - first)
-        validation = Windows(timelines, settings, later, records - later)
+        training = WindowExamples(timelines, settings, first, later - first)
+        validation = WindowExamples(timelines, settings, later, records - later)
         if not training.counts.any():
             raise InputError(
                 "adversarial learns from users with two records or more, and there are none."
@@ -172,23 +172,24 @@ class Adversarial(
     def _by_network(
         self, task: Task, users: Int64s, answer: Callable[[Rollout, Int64s], Forecast]
     ) -> Forecast:
-        """What each network answers for its own users, given as positions in `users`."""
+        """Predict each user with their group's network. `answer` gets positions in `users`."""
         layout, history = self._fitted(), task.history.take(users)
         group, parts, order = self._groups(history), [], []
         for band in layout.bands:
             if len(own := np.flatnonzero(np.isin(group, band))) or not len(users):
-                network = Rollout(self.rivals(band), self.device, history.take(own), task.days_off)
+                learner = self.trained_learner(band)
+                network = Rollout(learner, self.device, history.take(own), task.days_off)
                 parts.append(answer(network, own))
                 order.append(own)
         return Forecast.concatenate(parts).take(np.argsort(np.concatenate(order)))
 
-    def rivals(self, band: list[int]) -> AdversarialLearner:
-        """The trained networks of the groups in `band`, on this model's device."""
+    def trained_learner(self, band: list[int]) -> AdversarialLearner:
+        """Load the trained networks of the groups in `band` onto this model's device."""
         with torch.random.fork_rng([]):
-            rivals = AdversarialLearner(self.settings, self._fitted().slots_per_day)
-        rivals.modules.load_state_dict(self._states[band_name(band)])
-        rivals.modules.to(self.device).eval()
-        return rivals
+            learner = AdversarialLearner(self.settings, self._fitted().slots_per_day)
+        learner.modules.load_state_dict(self._states[band_name(band)])
+        learner.modules.to(self.device).eval()
+        return learner
 
     def _fitted(self) -> NetworkLayout:
         if self._layout is None:
@@ -201,7 +202,7 @@ class Adversarial(
     def _bands(self, examples: list[int]) -> list[list[int]]:
         if not self.settings.groups:
             return [list(range(1, N_GROUPS + 1))]
-        bands = join_small(examples, self.settings.smallest_group)
+        bands = merge_small_groups(examples, self.settings.smallest_group)
         for band in bands:
             if len(band) > 1:
                 sizes = ", ".join(f"group {group} has {examples[group - 1]:,}" for group in band)
@@ -210,7 +211,7 @@ class Adversarial(
         return bands
 
     def _records_to_learn(self, history: Trajectories) -> Int64s:
-        """How many of each user's records come before the validation days. Shape (n_users,)."""
+        """Count each user's records before the validation days. Shape (n_users,)."""
         first, stop = int(history.day.min()), int(history.day.max()) + 1
         held = min(self.settings.validation_days, (stop - first) // 5)
         return history.times().where(history.day < stop - held).counts

@@ -5,19 +5,19 @@ import math
 import torch
 from torch import Tensor, nn
 
-from nextstop.models.adversarial.candidates import N_FEATURES, N_TALLIES
+from nextstop.models.adversarial.candidates import N_COUNTS, N_FEATURES
 from nextstop.models.adversarial.settings import AdversarialSettings
 from nextstop.models.adversarial.timelines import KINDS_OF_DAY
 from nextstop.models.training import Batch
 from nextstop.models.training.layers import position_encoding, self_attention
 
 N_TIME_FEATURES = 4
-OLDEST_HOURS = 14 * 24
+MAX_AGE_HOURS = 14 * 24
 """Older records count as this old: a far forecast then stays within what training covered."""
 
 
 class Coordinates(nn.Module):
-    """Between cells and the coordinates that both networks and the squared error work in."""
+    """Converts between cells and the coordinates that the networks and the squared error use."""
 
     centre: Tensor
 
@@ -27,12 +27,12 @@ class Coordinates(nn.Module):
         self.register_buffer("centre", torch.tensor(centre))
 
     def encode(self, cells: Tensor, batch: Batch) -> Tensor:
-        """Shape (batch, n, 2), as `cells` has."""
+        """Convert cells to coordinates. Both have shape (batch, n, 2)."""
         offset = (cells - self._origin(batch)) / self.unit
         return offset.abs().log1p().copysign(offset) if self.kind == "log-offset" else offset
 
     def decode(self, points: Tensor, batch: Batch) -> Tensor:
-        """The nearest cells, which may lie outside the grid."""
+        """Convert coordinates to the nearest cells, which may lie outside the grid."""
         offset = points.abs().expm1().copysign(points) if self.kind == "log-offset" else points
         return (offset * self.unit + self._origin(batch)).round()
 
@@ -66,7 +66,7 @@ class EncoderLayer(nn.Module):
 
 
 class ChoiceHead(nn.Module):
-    """Logits of the candidates, and last that of anywhere else. Shape (batch, candidates + 1)."""
+    """Gives a logit for each candidate, then for "anywhere else". Shape (batch, candidates + 1)."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -78,7 +78,7 @@ class ChoiceHead(nn.Module):
         context = torch.cat([tokens.mean(1), tokens[:, -1]], dim=1)
         hidden = (self.evidence(4 * batch["features"]) + self.context(context)[:, None]).relu()
         # The network corrects a plain mean of the shares, so little data still gives sound answers.
-        shares = batch["features"][..., :N_TALLIES].square().mean(2)
+        shares = batch["features"][..., :N_COUNTS].square().mean(2)
         logits = (shares + 1e-4).log() + self.score(self.hidden(hidden).relu())[..., 0]
         return torch.cat([logits.masked_fill(batch["empty"], -1e4), self.elsewhere(context)], dim=1)
 
@@ -91,7 +91,7 @@ class PointHead(ExactLinear):
 
 
 class Generator(nn.Module):
-    """Projection, positions, encoder, and the head's output."""
+    """Embeds the window of records, encodes it with a Transformer, and applies the head."""
 
     positions: Tensor
 
@@ -118,8 +118,8 @@ class Generator(nn.Module):
         records = self.coordinates.encode(batch["window"], batch)
         if self.record_times:
             records = torch.cat([records, _time_features(batch["hours"])], dim=2)
-        asked = self.slot(batch["slot"]) + self.weekday(batch["kind"])
-        tokens = self.records(records) + self.positions + asked[:, None]
+        target = self.slot(batch["slot"]) + self.weekday(batch["kind"])
+        tokens = self.records(records) + self.positions + target[:, None]
         output: Tensor = self.head(self.encoder(tokens), batch)
         return output
 
@@ -143,7 +143,7 @@ class Discriminator(nn.Module):
 
 
 def _time_features(hours: Tensor) -> Tensor:
-    """A record's age on two scales, and its time of day against the one asked for."""
-    turn = hours * (2 * math.pi / 24)
-    age = hours.abs().clamp(max=OLDEST_HOURS)
-    return torch.stack([age.log1p(), 1 / (0.5 + age), turn.sin(), turn.cos()], dim=2)
+    """Encode each record's age on two scales, and its time of day relative to the target's."""
+    angle = hours * (2 * math.pi / 24)
+    age = hours.abs().clamp(max=MAX_AGE_HOURS)
+    return torch.stack([age.log1p(), 1 / (0.5 + age), angle.sin(), angle.cos()], dim=2)

@@ -1,4 +1,4 @@
-"""Users' records as the flat arrays that windows are cut from."""
+"""Users' records as flat arrays, from which the network's input windows are taken."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,20 +28,20 @@ Rows = NDArray[Any]
 """An array of `ROW`."""
 
 
-class Questions(NamedTuple):
-    """What is asked, and which rows may answer. Every array has shape (n,)."""
+class Queries(NamedTuple):
+    """The times to predict, and the rows that each prediction may read. Arrays have shape (n,)."""
 
-    asked: Rows
-    """Only the time is read."""
+    target: Rows
+    """The row to predict. Only its time is read."""
     start: Int64s
     """The user's first row."""
     known: Int64s
-    """The rows `start:known` are evidence of the user's habits."""
+    """The rows `start:known` are true records, from which candidates are counted."""
     end: Int64s
-    """The window ends before this row. The rows `known:end` are the model's own guesses."""
+    """The window ends before this row. The rows `known:end` are the model's own predictions."""
 
-    def take(self, chosen: Int64s) -> Questions:
-        return self._make(column[chosen] for column in self)
+    def take(self, chosen: Int64s) -> Queries:
+        return Queries._make(column[chosen] for column in self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class Timelines:
 
 
 def timed_rows(slots: Slots, days_off: Bools) -> Rows:
-    """Rows with a time and no place yet."""
+    """Make a row for each slot, with its time filled in and its place left at zero."""
     weekday = (np.arange(len(days_off)) + _first_weekday(slots.grid, days_off)) % 7
     rows = np.zeros(slots.n_rows, ROW)
     rows["day"], rows["slot"] = slots.day, slots.slot
@@ -79,15 +79,15 @@ def timed_rows(slots: Slots, days_off: Bools) -> Rows:
     return rows
 
 
-def interleave(history: Trajectories, asked: Trajectories) -> tuple[Trajectories, Int64s]:
-    """The same users' rows together in time order, and where each asked row is among them."""
-    before = np.searchsorted(history.user_times(), asked.user_times())
+def interleave(history: Trajectories, target: Trajectories) -> tuple[Trajectories, Int64s]:
+    """Merge the same users' rows in time order. Also returns where each `target` row went."""
+    before = np.searchsorted(history.user_times(), target.user_times())
     columns = {
-        name: np.insert(getattr(history, name), before, getattr(asked, name))
+        name: np.insert(getattr(history, name), before, getattr(target, name))
         for name in Trajectories.row_types
     }
-    together = Trajectories(history.grid, history.ids, history.offsets + asked.offsets, **columns)
-    return together, before + np.arange(asked.n_rows)
+    together = Trajectories(history.grid, history.ids, history.offsets + target.offsets, **columns)
+    return together, before + np.arange(target.n_rows)
 
 
 def _first_weekday(grid: Grid, days_off: Bools) -> int:

@@ -18,7 +18,7 @@ class WarpingPaths(NamedTuple):
 
 
 def window_paths(scores: Tensor, rows: int, columns: int) -> WarpingPaths:
-    """The paths through the `rows` x `columns` window around each cell of `scores`.
+    """Aggregate the paths through the `rows` x `columns` window around each cell of `scores`.
 
     A path leads from the top left to the bottom right by steps right, down or diagonal. The
     paper convolves `scores`, padded with zeros, with one 0/1 kernel per path: 13 for a window of
@@ -42,7 +42,7 @@ def window_paths(scores: Tensor, rows: int, columns: int) -> WarpingPaths:
 
 
 def align(scores: Tensor, real: Tensor, rows: int, columns: int) -> Tensor:
-    """Attention scores after alignment, in the shape of `scores`.
+    """Replace each attention score by its aligned score. The shape is that of `scores`.
 
     `scores` has shape (batch, heads, points, history trips, history points), and `real`, which
     broadcasts to it, is false for padding. Each history trip is a matrix of its own, so no window
@@ -54,7 +54,7 @@ def align(scores: Tensor, real: Tensor, rows: int, columns: int) -> Tensor:
 
 
 def _extend(before: list[WarpingPaths], cell: Tensor) -> WarpingPaths:
-    """The paths of `before`, each made one cell longer."""
+    """Merge the paths of `before`, and extend each by one cell."""
     if len(before) > 1:
         merged = reduce(_merge, before)
         return WarpingPaths(merged.log_weight + cell, merged.score + cell)

@@ -12,7 +12,7 @@ CLOSE_KM = 0.5
 INITIAL_CLOSENESS_GAIN = 2.0
 
 
-class Attended(NamedTuple):
+class AttentionOutput(NamedTuple):
     values: Tensor
     """Shape (batch, queries, width). Zero where there is nothing to attend to."""
     shares: Tensor
@@ -52,7 +52,9 @@ class AcrossTrips(nn.Module):
         gain = torch.full((heads, 1, 1, 1), INITIAL_CLOSENESS_GAIN)
         self.closeness_gain = nn.Parameter(gain) if geometry else None
 
-    def forward(self, queries: Tensor, trips: Tensor, allowed: Tensor, close: Tensor) -> Attended:
+    def forward(
+        self, queries: Tensor, trips: Tensor, allowed: Tensor, close: Tensor
+    ) -> AttentionOutput:
         """`queries` is (batch, queries, width), and `trips` is (batch, trips, points, width).
 
         `allowed` and `close` broadcast to (batch, queries, trips, points).
@@ -69,11 +71,11 @@ class AcrossTrips(nn.Module):
         scores = torch.where(allowed, scores, torch.finfo(scores.dtype).min)
         weights = scores.flatten(-2).softmax(-1).view(scores.shape) * allowed
         values = self.output((weights.flatten(-2) @ value).transpose(1, 2).flatten(2))
-        return Attended(values, weights.sum(-1).mean(1))
+        return AttentionOutput(values, weights.sum(-1).mean(1))
 
 
 def closeness(position: Tensor) -> Tensor:
-    """From 1 for the same spot to 0 for a far one, between the prefix and its history.
+    """Score each pair of a prefix point and a history point, from 1 (same spot) to 0 (far).
 
     `position` is (batch, 1 + trips, points, 3) in km. Shape (batch, points, trips, points).
     """
@@ -82,6 +84,6 @@ def closeness(position: Tensor) -> Tensor:
     return CLOSE_KM**2 / (CLOSE_KM**2 + squared)
 
 
-def mean_of(values: Tensor, real: Tensor) -> Tensor:
-    """The mean over the real points. Shapes (..., points, n) and (..., points) give (..., n)."""
+def masked_mean(values: Tensor, real: Tensor) -> Tensor:
+    """Average over the real points. Shapes (..., points, n) and (..., points) give (..., n)."""
     return (values * real[..., None]).sum(-2) / real.sum(-1, keepdim=True).clamp(min=1)

@@ -40,9 +40,10 @@ class MultiViewEmbedding(nn.Module):
         """Shape (batch, trips, points, width)."""
         place, user = batch["place"].long(), batch["user"]
         if self.training:
-            # Teaches what to make of places and users that training never met.
-            place = place.masked_fill(self._forgets(place) & ~batch["blank"], self.unknown_place)
-            user = user.masked_fill(self._forgets(user), self.unknown_user)
+            # Trains the embeddings of the unknown place and the unknown user.
+            dropped = self._dropout_mask(place) & ~batch["blank"]
+            place = place.masked_fill(dropped, self.unknown_place)
+            user = user.masked_fill(self._dropout_mask(user), self.unknown_user)
         personal = self.user(user)[:, None, None].expand(*place.shape, -1)
         if self.context is not None:
             personal = personal + self.context(batch["context"])
@@ -57,12 +58,13 @@ class MultiViewEmbedding(nn.Module):
         embedded = torch.cat(views, dim=-1)
         if self.geometry is not None:
             km = torch.linalg.vector_norm(batch["position"], dim=-1, keepdim=True)
-            far = km.log1p()
-            lie = torch.cat([batch["position"] * far / (km + 1e-3), far, batch["extent"]], dim=-1)
-            embedded = embedded + self.geometry(lie)
+            log_km = km.log1p()
+            offset = batch["position"] * log_km / (km + 1e-3)
+            geometry = torch.cat([offset, log_km, batch["extent"]], dim=-1)
+            embedded = embedded + self.geometry(geometry)
         return embedded
 
-    def _forgets(self, numbers: Tensor) -> Tensor:
+    def _dropout_mask(self, numbers: Tensor) -> Tensor:
         return torch.rand(numbers.shape, device=numbers.device) < self.unknown_share
 
 

@@ -1,15 +1,15 @@
-"""The three ways from embedded trips to a summary of the prefix. All else is shared."""
+"""The encoders, which summarise a prefix. The three networks differ in nothing else."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from nextstop.models.mtsa_sc.attention import AcrossTrips, WithinTrip, mean_of
+from nextstop.models.mtsa_sc.attention import AcrossTrips, WithinTrip, masked_mean
 from nextstop.models.mtsa_sc.settings import GruSettings, MtsaScSettings, TransformerSettings
 
 
-class Scene(NamedTuple):
+class EncoderInput(NamedTuple):
     """A batch of prefixes, each followed by its history trips."""
 
     points: Tensor
@@ -17,12 +17,12 @@ class Scene(NamedTuple):
     real: Tensor
     """False for padding. Shape (batch, 1 + trips, points)."""
     observed: Tensor
-    """False for blanks too."""
+    """False for padding and for blanks."""
     close: Tensor
-    """Between the prefix and its history. Shape (batch, points, trips, points)."""
+    """Closeness of prefix points to history points. Shape (batch, points, trips, points)."""
 
 
-class Encoded(NamedTuple):
+class EncoderOutput(NamedTuple):
     points: Tensor
     """The prefix's points, from which blanks are recovered. Shape (batch, points, width)."""
     summary: Tensor
@@ -30,7 +30,7 @@ class Encoded(NamedTuple):
     trips: Tensor
     """A summary of each history trip. Shape (batch, trips, width)."""
     shares: Tensor
-    """The attention that each got. Shape (batch, trips)."""
+    """The attention that each history trip got. Shape (batch, trips)."""
 
 
 class MtsaScEncoder(nn.Module):
@@ -46,21 +46,22 @@ class MtsaScEncoder(nn.Module):
         self.alignment = AcrossTrips(*sizes, window) if settings.alignment else None
         self.norm = nn.LayerNorm(settings.width)
 
-    def forward(self, scene: Scene) -> Encoded:
-        points = self.within(scene.points, scene.observed)
+    def forward(self, inputs: EncoderInput) -> EncoderOutput:
+        points = self.within(inputs.points, inputs.observed)
         prefix, history = points[:, 0], points[:, 1:].contiguous()
-        real, history_real = scene.real[:, 0], scene.real[:, 1:]
+        real, history_real = inputs.real[:, 0], inputs.real[:, 1:]
         allowed = real[:, :, None, None] & history_real[:, None]
-        shares = torch.zeros_like(scene.close[..., 0])
+        shares = torch.zeros_like(inputs.close[..., 0])
         if self.refinement is not None and self.gate is not None:
-            refined, shares = self.refinement(prefix, history, allowed, scene.close)
+            refined, shares = self.refinement(prefix, history, allowed, inputs.close)
             prefix = self.gate.sigmoid() * refined + (1 - self.gate.sigmoid()) * prefix
         enhanced = prefix
         if self.alignment is not None:
-            aligned, shares = self.alignment(prefix, history, allowed, scene.close)
+            aligned, shares = self.alignment(prefix, history, allowed, inputs.close)
             enhanced = prefix + aligned
-        summary = self.norm(mean_of(enhanced, real))
-        return Encoded(prefix, summary, mean_of(history, history_real), mean_of(shares, real))
+        summary = self.norm(masked_mean(enhanced, real))
+        trips = masked_mean(history, history_real)
+        return EncoderOutput(prefix, summary, trips, masked_mean(shares, real))
 
 
 class GruEncoder(nn.Module):
@@ -74,16 +75,16 @@ class GruEncoder(nn.Module):
             nn.Linear(2 * settings.width, settings.width), nn.LayerNorm(settings.width)
         )
 
-    def forward(self, scene: Scene) -> Encoded:
+    def forward(self, inputs: EncoderInput) -> EncoderOutput:
         # Under mixed precision cuDNN would take float16, which needs loss scaling.
-        with torch.autocast(scene.points.device.type, enabled=False):
-            states = self.gru(scene.points.flatten(0, 1))[0].reshape(scene.points.shape)
-        prefix, history, history_real = states[:, 0], states[:, 1:], scene.real[:, 1:]
-        last = torch.arange(len(prefix), device=prefix.device), scene.real[:, 0].sum(-1) - 1
-        state, close = prefix[last][:, None], scene.close[last][:, None]
+        with torch.autocast(inputs.points.device.type, enabled=False):
+            states = self.gru(inputs.points.flatten(0, 1))[0].reshape(inputs.points.shape)
+        prefix, history, history_real = states[:, 0], states[:, 1:], inputs.real[:, 1:]
+        last = torch.arange(len(prefix), device=prefix.device), inputs.real[:, 0].sum(-1) - 1
+        state, close = prefix[last][:, None], inputs.close[last][:, None]
         recalled, shares = self.attention(state, history, history_real[:, None], close)
         summary = self.join(torch.cat([state, recalled], dim=-1))[:, 0]
-        return Encoded(prefix, summary, mean_of(history, history_real), shares[:, 0])
+        return EncoderOutput(prefix, summary, masked_mean(history, history_real), shares[:, 0])
 
 
 class TransformerEncoder(nn.Module):
@@ -92,23 +93,23 @@ class TransformerEncoder(nn.Module):
     def __init__(self, settings: TransformerSettings) -> None:
         super().__init__()
         self.within = WithinTrip(settings.width, settings.heads)
-        self.layers = nn.ModuleList(_Layer(settings) for _ in range(settings.layers))
+        self.layers = nn.ModuleList(_TransformerLayer(settings) for _ in range(settings.layers))
 
-    def forward(self, scene: Scene) -> Encoded:
-        points = self.within(scene.points, scene.observed)
-        n_points, real, history_real = points.shape[2], scene.real[:, 0], scene.real[:, 1:]
-        tokens = torch.cat([points[:, 0], mean_of(points[:, 1:], history_real)], dim=1)
-        allowed = torch.cat([scene.observed[:, 0], history_real[..., 0]], dim=1)
-        close = (scene.close * history_real[:, None]).amax(-1)
+    def forward(self, inputs: EncoderInput) -> EncoderOutput:
+        points = self.within(inputs.points, inputs.observed)
+        n_points, real, history_real = points.shape[2], inputs.real[:, 0], inputs.real[:, 1:]
+        tokens = torch.cat([points[:, 0], masked_mean(points[:, 1:], history_real)], dim=1)
+        allowed = torch.cat([inputs.observed[:, 0], history_real[..., 0]], dim=1)
+        close = (inputs.close * history_real[:, None]).amax(-1)
         close = nn.functional.pad(close, (n_points, 0, 0, close.shape[-1]))
         for layer in self.layers:
             tokens, shares = layer(tokens, allowed[:, None, :, None], close[..., None])
         prefix, trips = tokens[:, :n_points], tokens[:, n_points:]
-        shares = mean_of(shares[:, :n_points, n_points:], real)
-        return Encoded(prefix, mean_of(prefix, real), trips, shares)
+        shares = masked_mean(shares[:, :n_points, n_points:], real)
+        return EncoderOutput(prefix, masked_mean(prefix, real), trips, shares)
 
 
-class _Layer(nn.Module):
+class _TransformerLayer(nn.Module):
     def __init__(self, settings: TransformerSettings) -> None:
         super().__init__()
         width = settings.width

@@ -1,4 +1,4 @@
-"""What the networks learn from: trips, cut anew at a random length each time they are drawn."""
+"""Training examples: trips, cut to a new random length each time that they are drawn."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,9 +11,9 @@ from nextstop.data.spatial.distances import to_space
 from nextstop.data.trips.history import EarlierTrips, Timeline
 from nextstop.data.trips.prefixes import cut_prefixes
 from nextstop.data.trips.trips import Trips
-from nextstop.models.mtsa_sc.batches import Archive
-from nextstop.models.mtsa_sc.gaps import Blanked, make_gaps, open_gaps
-from nextstop.models.mtsa_sc.history import choose
+from nextstop.models.mtsa_sc.batches import IndexedHistory
+from nextstop.models.mtsa_sc.gaps import MaskedTrips, make_gaps, open_gaps
+from nextstop.models.mtsa_sc.history import select_trips
 from nextstop.models.mtsa_sc.settings import NetworkSettings
 from nextstop.models.mtsa_sc.visits import Visits
 from nextstop.models.mtsa_sc.vocabulary import Vocabulary
@@ -24,7 +24,7 @@ MAX_STALE = 0.25
 
 @dataclass(frozen=True, eq=False)
 class TripExamples:
-    """Of each user's trips, `counts` are examples, after the first `skipped`. All are history."""
+    """Each user's `counts` trips after their first `skipped` are examples. All serve as history."""
 
     trips: Trips
     skipped: Int64s
@@ -38,31 +38,31 @@ class TripExamples:
         return replace(self, trips=trips, skipped=self.skipped[users], counts=self.counts[users])
 
     def batch(self, examples: Int64s, random: np.random.Generator) -> Arrays:
-        """The input of `Archive.batch`, and the answers."""
-        trip, archive, settings = self._trip[np.sort(examples)], self._archive, self.settings
+        """Return the arrays of `IndexedHistory.batch`, and the training targets."""
+        trip, indexed, settings = self._trip[np.sort(examples)], self._indexed, self.settings
         prefixes = cut_prefixes(self.trips.take(trip), seed=int(random.integers(2**32)))
         earlier = self._earlier[trip]
         if self.is_training:
-            blanked = make_gaps(prefixes, settings.mask_share, random)
-            prefixes = blanked.observed()
-            blanked = blanked if settings.recovers else Blanked.nowhere(prefixes)
+            masked = make_gaps(prefixes, settings.mask_share, random)
+            prefixes = masked.observed()
+            masked = masked if settings.recovers else MaskedTrips.unmasked(prefixes)
             is_stale, lost = random.random((2, len(trip)))
             lost *= MAX_STALE * (is_stale < settings.stale_share)
             n_lost = np.round(lost * (earlier.stop - earlier.first)).astype(np.int64)
             earlier = replace(earlier, stop=earlier.stop - n_lost)
         else:
-            blanked = as_asked(prefixes, settings)
-        chosen = choose(archive.pool, prefixes, earlier, settings)
-        visits = Visits.of(blanked, self.vocabulary, archive.place_numbers)
-        rows = visits.outline(np.arange(len(trip)), settings.trip_points)
+            masked = mask_for_inference(prefixes, settings)
+        selected = select_trips(indexed.index, prefixes, earlier, settings)
+        visits = Visits.of(masked, self.vocabulary, indexed.place_numbers)
+        rows = visits.subsample(np.arange(len(trip)), settings.trip_points)
 
         hidden_place = np.zeros(len(visits.blank), np.int64)
-        hidden_place[visits.blank] = blanked.trips.points.place[blanked.blank]
+        hidden_place[visits.blank] = masked.trips.points.place[masked.blank]
         ends = self.trips.points[self.trips.offsets[trip + 1] - 1]
-        return archive.batch(visits, rows, self._user[trip], chosen) | {
-            "destination": archive.place_numbers[ends.place],
+        return indexed.batch(visits, rows, self._user[trip], selected) | {
+            "destination": indexed.place_numbers[ends.place],
             "destination_position": to_space(ends.lat, ends.lng).astype(np.float32),
-            "hidden_place": archive.place_numbers[hidden_place[rows[visits.blank[rows]]]],
+            "hidden_place": indexed.place_numbers[hidden_place[rows[visits.blank[rows]]]],
         }
 
     @cached_property
@@ -74,18 +74,18 @@ class TripExamples:
         return trip
 
     @cached_property
-    def _archive(self) -> Archive:
-        return Archive.of(Timeline.of(self.trips), self.vocabulary)
+    def _indexed(self) -> IndexedHistory:
+        return IndexedHistory.of(Timeline.of(self.trips), self.vocabulary)
 
     @cached_property
     def _earlier(self) -> EarlierTrips:
-        return self._archive.pool.timeline.before(self.trips)
+        return self._indexed.index.timeline.before(self.trips)
 
     @cached_property
     def _user(self) -> Int64s:
         return self.vocabulary.user_numbers(self.trips)
 
 
-def as_asked(prefixes: Trips, settings: NetworkSettings) -> Blanked:
-    """Prefixes as they are read outside training: with a blank in each gap, if it can be filled."""
-    return open_gaps(prefixes, most=1) if settings.recovers else Blanked.nowhere(prefixes)
+def mask_for_inference(prefixes: Trips, settings: NetworkSettings) -> MaskedTrips:
+    """Put one blank in each gap of the prefixes, if the network is one that recovers points."""
+    return open_gaps(prefixes, limit=1) if settings.recovers else MaskedTrips.unmasked(prefixes)

@@ -13,7 +13,7 @@ GAP_STEPS = 3
 BLANKS_IN_TRAINING = 2
 
 
-class Blanked(NamedTuple):
+class MaskedTrips(NamedTuple):
     """Trips with blanks among their points. The first and the last point are never blank."""
 
     trips: Trips
@@ -21,15 +21,15 @@ class Blanked(NamedTuple):
     """Shape (n_points,). Of a blank, only the arrival may be read."""
 
     @classmethod
-    def nowhere(cls, trips: Trips) -> Blanked:
+    def unmasked(cls, trips: Trips) -> MaskedTrips:
         return cls(trips, np.zeros(len(trips.points), np.bool_))
 
     def observed(self) -> Trips:
         return self.trips.where(~self.blank)
 
 
-def open_gaps(trips: Trips, most: int) -> Blanked:
-    """Evenly spaced blanks in each gap: one for each usual step that is missing, up to `most`."""
+def open_gaps(trips: Trips, limit: int) -> MaskedTrips:
+    """Fill each gap with evenly spaced blanks, one per missing median step, up to `limit`."""
     points, trip = trips.points, group_of_rows(trips.offsets)
     step = np.append(points.arrival[1:] - points.departure[:-1], 0)
     step[trips.last] = 0
@@ -37,7 +37,7 @@ def open_gaps(trips: Trips, most: int) -> Blanked:
     n_steps = np.add.reduceat(step > 0, trips.first, dtype=np.int64)
     median = step[np.lexsort((step, trip))][trips.last - n_steps // 2]
     steps = step / np.maximum(median, 1)[trip]
-    missing = np.where(steps >= GAP_STEPS, np.minimum(np.round(steps) - 1, most), 0)
+    missing = np.where(steps >= GAP_STEPS, np.minimum(np.round(steps) - 1, limit), 0)
 
     groups = offsets_of(missing.astype(np.int64) + 1)
     row = group_of_rows(groups)
@@ -45,11 +45,11 @@ def open_gaps(trips: Trips, most: int) -> Blanked:
     opened, blank = points[row], number > 0
     time = opened.departure + step[row] * number // np.diff(groups)[row]
     opened = replace(opened, arrival=np.where(blank, time, opened.arrival))
-    return Blanked(replace(trips, offsets=groups[trips.offsets], points=opened), blank)
+    return MaskedTrips(replace(trips, offsets=groups[trips.offsets], points=opened), blank)
 
 
-def make_gaps(trips: Trips, mean_share: float, random: np.random.Generator) -> Blanked:
-    """Each trip without a random run of inner points, a few of which stay as blanks."""
+def make_gaps(trips: Trips, mean_share: float, random: np.random.Generator) -> MaskedTrips:
+    """Remove a random run of inner points from each trip, keeping a few of them as blanks."""
     inner = np.maximum(trips.lengths - 2, 0)
     share, rounding, start = random.random((3, trips.n_trips))
     length = np.minimum(np.floor(2 * mean_share * share * inner + rounding), inner)
@@ -58,4 +58,4 @@ def make_gaps(trips: Trips, mean_share: float, random: np.random.Generator) -> B
     into_run = trips.position_of_points() - first[trip]
     hidden = (into_run >= 0) & (into_run < length[trip])
     keep = ~hidden | (random.random(len(trip)) * length[trip] < BLANKS_IN_TRAINING)
-    return Blanked(trips.where(keep), hidden[keep])
+    return MaskedTrips(trips.where(keep), hidden[keep])

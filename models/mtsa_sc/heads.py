@@ -1,9 +1,9 @@
-"""From what an encoder gives to scores of places and of history trips."""
+"""The output heads, which score places and history trips from an encoder's output."""
 
 import torch
 from torch import Tensor, nn
 
-from nextstop.models.mtsa_sc.encoders import Encoded
+from nextstop.models.mtsa_sc.encoders import EncoderOutput
 from nextstop.models.mtsa_sc.history import N_FEATURES
 
 FLAT_KM = 0.5
@@ -27,8 +27,8 @@ class PlaceScores(nn.Module):
         scores: Tensor = self.linear(state)
         if self.slopes is None:
             return scores
-        far = squared_km(anchors, places).add_(FLAT_KM**2).log_()
-        return torch.baddbmm(scores[:, None], self.slopes(state)[:, None], far)[:, 0]
+        log_distance = squared_km(anchors, places).add_(FLAT_KM**2).log_()
+        return torch.baddbmm(scores[:, None], self.slopes(state)[:, None], log_distance)[:, 0]
 
 
 class Pointer(nn.Module):
@@ -46,13 +46,13 @@ class Pointer(nn.Module):
             nn.Linear(POINTER_WIDTH, 1),
         )
 
-    def forward(self, encoded: Encoded, likeness: Tensor, real: Tensor) -> Tensor:
-        """Probabilities, the vocabulary's first. Shape (batch, 1 + trips)."""
-        facts = torch.cat([likeness, (encoded.shares[..., None] + 0.01).log() / 2], dim=-1)
+    def forward(self, encoded: EncoderOutput, likeness: Tensor, real: Tensor) -> Tensor:
+        """Return probabilities: the vocabulary's, then each trip's. Shape (batch, 1 + trips)."""
+        features = torch.cat([likeness, (encoded.shares[..., None] + 0.01).log() / 2], dim=-1)
         summary = encoded.summary[:, None].expand_as(encoded.trips)
         learned = self.encoded(torch.cat([summary, summary * encoded.trips], dim=-1))
-        scores = self.score(self.likeness(facts) + learned)[..., 0].masked_fill(~real, -torch.inf)
-        return nn.functional.pad(scores, (1, 0)).softmax(-1)
+        scores = self.score(self.likeness(features) + learned)[..., 0]
+        return nn.functional.pad(scores.masked_fill(~real, -torch.inf), (1, 0)).softmax(-1)
 
 
 def squared_km(points: Tensor, places: Tensor) -> Tensor:

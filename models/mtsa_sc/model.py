@@ -1,4 +1,4 @@
-"""The three networks as destination models: training, answering, saving and loading."""
+"""The three networks as destination models: training, prediction, saving and loading."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -16,11 +16,11 @@ from nextstop.data.trips.prefixes import split_in_time
 from nextstop.data.trips.trips import Trips
 from nextstop.errors import InputError
 from nextstop.models.destination import DestinationModel, History
-from nextstop.models.mtsa_sc.batches import Archive
+from nextstop.models.mtsa_sc.batches import IndexedHistory
 from nextstop.models.mtsa_sc.encoders import GruEncoder, MtsaScEncoder, TransformerEncoder
 from nextstop.models.mtsa_sc.examples import TripExamples
 from nextstop.models.mtsa_sc.network import MODULE, DestinationLearner, DestinationNetwork
-from nextstop.models.mtsa_sc.predictor import Inference
+from nextstop.models.mtsa_sc.predictor import DestinationPredictor
 from nextstop.models.mtsa_sc.settings import (
     GruSettings,
     MtsaScSettings,
@@ -29,13 +29,13 @@ from nextstop.models.mtsa_sc.settings import (
 )
 from nextstop.models.mtsa_sc.vocabulary import Vocabulary, graph_embedding
 from nextstop.models.training import Network, TrainingUnit, Weights
-from nextstop.models.training.trainer import under
+from nextstop.models.training.trainer import strip_prefix
 
 WEIGHTS_FILE = "network.safetensors"
 
 
 class TripNetwork[SettingsT: NetworkSettings](
-    Network[SettingsT, Trips], DestinationModel[SettingsT, Archive]
+    Network[SettingsT, Trips], DestinationModel[SettingsT, IndexedHistory]
 ):
     """A subclass names its settings and its encoder."""
 
@@ -44,7 +44,7 @@ class TripNetwork[SettingsT: NetworkSettings](
     _state: dict[str, Tensor] | None = None
     _network: DestinationNetwork | None = None
 
-    def lessons(self, data: Trips) -> list[TrainingUnit]:
+    def training_units(self, data: Trips) -> list[TrainingUnit]:
         settings, self.layout = self.settings, data.layout
         split = split_in_time(data, settings.validation_share, test=0)
         seen = data.take(split.train)
@@ -59,11 +59,11 @@ class TripNetwork[SettingsT: NetworkSettings](
         return [TrainingUnit(self.name, learner, training, validation)]
 
     def adopt(self, weights: Weights) -> None:
-        self._state, self._network = under(f"{MODULE}.", weights[self.name]), None
+        self._state, self._network = strip_prefix(f"{MODULE}.", weights[self.name]), None
 
     def predict(
         self,
-        past: History[Archive],
+        past: History[IndexedHistory],
         prefixes: Trips,
         top: int = 10,
         tally: Counter[str] | None = None,
@@ -79,15 +79,17 @@ class TripNetwork[SettingsT: NetworkSettings](
         settings = self.settings
         return 3e-4 + 8e-8 * settings.history_trips * settings.trip_points * settings.width
 
-    def _pool(self, timeline: Timeline) -> Archive:
-        return Archive.of(timeline, self._trained()[0])
+    def _pool(self, timeline: Timeline) -> IndexedHistory:
+        return IndexedHistory.of(timeline, self._trained()[0])
 
     def _predict(
-        self, past: History[Archive], prefixes: Trips, earlier: EarlierTrips, top: int
+        self, past: History[IndexedHistory], prefixes: Trips, earlier: EarlierTrips, top: int
     ) -> Ranked:
         return self._predictor(past).rank(prefixes, earlier, top)
 
-    def _recover(self, past: History[Archive], prefixes: Trips, earlier: EarlierTrips) -> Recovered:
+    def _recover(
+        self, past: History[IndexedHistory], prefixes: Trips, earlier: EarlierTrips
+    ) -> Recovered:
         return self._predictor(past).recover(prefixes, earlier)
 
     def _weights(self) -> dict[str, bytes]:
@@ -103,13 +105,14 @@ class TripNetwork[SettingsT: NetworkSettings](
             raise InputError(f"{self.name} is not trained. Run `nextstop train {self.name}` first.")
         return self._vocabulary, self._state
 
-    def _predictor(self, past: History[Archive]) -> Inference:
+    def _predictor(self, past: History[IndexedHistory]) -> DestinationPredictor:
         vocabulary, state = self._trained()
         if self._network is None:
             network = DestinationNetwork(self.settings, vocabulary, self.encoder_type)
             network.load_state_dict(state)
             self._network = network.to(torch.float64).eval()
-        return Inference(self._network.to(self.device), vocabulary, self.settings, past.pool)
+        self._network.to(self.device)
+        return DestinationPredictor(self._network, vocabulary, self.settings, past.pool)
 
 
 class MtsaSc(TripNetwork[MtsaScSettings]):

@@ -1,4 +1,4 @@
-"""A whole network, and what it minimises."""
+"""The complete destination network, and its losses."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from nextstop.data.spatial.distances import to_space
 from nextstop.metrics.destinations import HIT_KM
 from nextstop.models.mtsa_sc.attention import closeness
 from nextstop.models.mtsa_sc.embedding import MultiViewEmbedding
-from nextstop.models.mtsa_sc.encoders import Encoded, Scene
+from nextstop.models.mtsa_sc.encoders import EncoderInput, EncoderOutput
 from nextstop.models.mtsa_sc.heads import PlaceScores, Pointer, squared_km
 from nextstop.models.mtsa_sc.settings import MtsaScSettings, NetworkSettings
 from nextstop.models.mtsa_sc.spatial import Neighbourhoods
@@ -40,7 +40,7 @@ class DestinationNetwork(nn.Module):
 
     def __init__(
         self, settings: NetworkSettings, vocabulary: Vocabulary, encoder_type: type[nn.Module]
-    ):
+    ) -> None:
         super().__init__()
         encoder = encoder_type(settings)  # First, since the order decides what a seed initialises.
         sizes, anchors = (settings.width, len(vocabulary.places)), int(settings.geometry)
@@ -62,14 +62,15 @@ class DestinationNetwork(nn.Module):
 
     def forward(self, batch: Batch) -> NetworkOutput:
         real, position = batch["real"], batch["position"]
-        scene = Scene(self.embedding(batch), real, real & ~batch["blank"], closeness(position))
-        encoded = Encoded(*(part.to(position.dtype) for part in self.encoder(scene)))
+        observed = real & ~batch["blank"]
+        inputs = EncoderInput(self.embedding(batch), real, observed, closeness(position))
+        encoded = EncoderOutput(*(part.to(position.dtype) for part in self.encoder(inputs)))
         with torch.autocast(position.device.type, enabled=False):
             prefix = position[:, 0] + batch["stop"][:, None]
             destination = self._destination(encoded, prefix[:, 0], batch)
             return NetworkOutput(destination, self._recovered(encoded, prefix, batch))
 
-    def _recovered(self, encoded: Encoded, prefix: Tensor, batch: Batch) -> Tensor | None:
+    def _recovered(self, encoded: EncoderOutput, prefix: Tensor, batch: Batch) -> Tensor | None:
         if self.recovery is None:
             return None
         blanks = batch["blanks"]
@@ -77,7 +78,7 @@ class DestinationNetwork(nn.Module):
         scores: Tensor = self.recovery(states, guesses[:, None], self.places)
         return scores
 
-    def _destination(self, encoded: Encoded, origin: Tensor, batch: Batch) -> Tensor:
+    def _destination(self, encoded: EncoderOutput, origin: Tensor, batch: Batch) -> Tensor:
         encoded = encoded._replace(summary=self.dropout(encoded.summary))
         anchors = torch.stack([batch["stop"], origin], dim=1)
         scores = self.destination(encoded.summary, anchors, self.places)

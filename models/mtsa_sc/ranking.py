@@ -1,4 +1,4 @@
-"""From probabilities of places to a ranking whose entries do not crowd around one spot."""
+"""Rank places by probability, so that the top entries do not crowd around one spot."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from nextstop.compiled import kernel
 def rank_by_cover(
     probability: Float64s, position: Float64s, radius_km: float, top: int
 ) -> tuple[Int64s, Float64s]:
-    """Take the candidate with the most probability around it, remove that probability, and again.
+    """Repeatedly pick the candidate with the most probability around it, and remove that mass.
 
     A candidate covers all of its own probability, half of that at `radius_km`, and hardly any
     further out. Shapes (n, candidates) and (n, candidates, 3) give the candidates' numbers, -1

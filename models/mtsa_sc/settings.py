@@ -30,7 +30,7 @@ SHARED_SPACE: dict[str, Any] = {
 
 
 class NetworkSettings(TrainingSettings):
-    """What the three share: the inputs, the embedding and the way to answer."""
+    """The settings that the three networks share: inputs, embedding and output."""
 
     presets = {"preset": {"paper": PAPER}}
     search_space = SHARED_SPACE

@@ -25,8 +25,8 @@ class Neighbourhoods(nn.Module):
         position, itself = to_space(lat, lng), np.arange(len(lat))[:, None]
         tree = KDTree(position)
         # A chord is never longer than its arc, so the tree misses nothing.
-        most = tree.query_ball_point(position, threshold_km, return_length=True).max()
-        _, neighbour = tree.query(position, range(1, min(most, MAX_NEIGHBOURS) + 1))
+        max_count = tree.query_ball_point(position, threshold_km, return_length=True).max()
+        _, neighbour = tree.query(position, range(1, min(max_count, MAX_NEIGHBOURS) + 1))
         # Among many places on one spot, the nearest few may lack the place itself.
         lacks_itself = ~(neighbour == itself).any(axis=1)
         neighbour[lacks_itself, 0] = itself[lacks_itself, 0]

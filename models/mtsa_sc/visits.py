@@ -8,7 +8,7 @@ from nextstop.arrays import Bools, Float32s, Int32s, Int64s, offsets_where, read
 from nextstop.data.preprocessing.time_zones import DAY_SECONDS
 from nextstop.data.spatial.distances import to_space
 from nextstop.data.trips.trips import weekday
-from nextstop.models.mtsa_sc.gaps import Blanked
+from nextstop.models.mtsa_sc.gaps import MaskedTrips
 from nextstop.models.mtsa_sc.vocabulary import Vocabulary
 
 INTERVAL_SECONDS = 900
@@ -29,19 +29,19 @@ class Visits:
     shift: Float32s
     """How far into their intervals the arrival and the departure are, 0 to 1. Shape (n, 2)."""
     position: Float32s
-    """Of the run's last point, in km; for a blank, on the straight line. Shape (n, 3)."""
+    """The position in km of the run's last point. A blank's is interpolated. Shape (n, 3)."""
     extent: Float32s
     """Logs of the minutes since the trip began and of the km of a blank's gap. Shape (n, 2)."""
     context: Float32s
 
     @classmethod
-    def of(cls, blanked: Blanked, vocabulary: Vocabulary, place_numbers: Int64s) -> Visits:
+    def of(cls, masked: MaskedTrips, vocabulary: Vocabulary, place_numbers: Int64s) -> Visits:
         """`place_numbers` are the vocabulary's for the places of the trips' file."""
-        trips, points = blanked.trips, blanked.trips.points
-        begins = blanked.blank.copy()
-        begins[1:] |= (points.place[1:] != points.place[:-1]) | blanked.blank[:-1]
+        trips, points = masked.trips, masked.trips.points
+        begins = masked.blank.copy()
+        begins[1:] |= (points.place[1:] != points.place[:-1]) | masked.blank[:-1]
         begins[trips.first] = True
-        offsets, blank = offsets_where(trips.offsets, begins), blanked.blank[begins]
+        offsets, blank = offsets_where(trips.offsets, begins), masked.blank[begins]
         first, last = points[np.flatnonzero(begins)], points[np.flatnonzero(np.roll(begins, -1))]
 
         arrival = first.local_arrival
@@ -70,29 +70,29 @@ class Visits:
             read_only(vocabulary.standard_context(first.context) * ~blank[:, None], np.float32),
         )
 
-    def outline(self, trips: Int64s, most: int, backwards: Bools | bool = False) -> Int64s:
-        """Rows for each trip, then padding. Shape (*trips.shape, most).
+    def subsample(self, trips: Int64s, max_points: int, backwards: Bools | bool = False) -> Int64s:
+        """Pick at most `max_points` rows of each trip, padded. Shape (*trips.shape, max_points).
 
-        A longer trip keeps its first visit, its last `most // 3` and an even spread between.
+        A longer trip keeps its first visit, its last `max_points // 3` and an even spread between.
         """
         first, stop = self.offsets[trips][..., None], self.offsets[trips + 1][..., None]
-        length, tail, slot = stop - first, most // 3, np.arange(most)
-        spread = slot * (length - tail) // (most - tail)
-        thinned = np.where(slot < most - tail, spread, length - most + slot)
-        number = np.where(length > most, thinned, slot)
+        length, tail, slot = stop - first, max_points // 3, np.arange(max_points)
+        spread = slot * (length - tail) // (max_points - tail)
+        thinned = np.where(slot < max_points - tail, spread, length - max_points + slot)
+        number = np.where(length > max_points, thinned, slot)
         rows = np.where(np.expand_dims(backwards, -1), stop - 1 - number, first + number)
         return np.where(slot < length, rows, PADDING)
 
-    def around_blanks(self, most: int) -> tuple[Int64s, Int64s]:
-        """For each blank its trip, and the rows of the blank amid the nearest observed visits.
+    def around_blanks(self, max_points: int) -> tuple[Int64s, Int64s]:
+        """Return each blank's trip, and the rows of the blank and its nearest observed visits.
 
-        Shapes (n_blanks,) and (n_blanks, most).
+        Shapes (n_blanks,) and (n_blanks, max_points).
         """
         seen, hidden = np.flatnonzero(~self.blank), np.flatnonzero(self.blank)
         trip = np.searchsorted(self.offsets, hidden, side="right") - 1
         first, stop = (np.searchsorted(seen, self.offsets[trip + end]) for end in (0, 1))
-        start = np.maximum(np.searchsorted(seen, hidden) - most // 2, first)
-        among = start[:, None] + np.arange(most - 1)
+        start = np.maximum(np.searchsorted(seen, hidden) - max_points // 2, first)
+        among = start[:, None] + np.arange(max_points - 1)
         beyond = len(self.blank)
         rows = np.where(among < stop[:, None], seen.take(among, mode="clip"), beyond)
         rows = np.sort(np.column_stack([rows, hidden]), axis=1)

@@ -22,7 +22,7 @@ WALK_STEPS = 4
 MAX_DEVIATION = 5
 
 
-class Names(Document):
+class VocabularyFile(Document):
     describes = "a network's vocabulary"
 
     format_version: int = 1
@@ -34,7 +34,7 @@ class Names(Document):
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """A user or a place that is not here has the number after the last."""
+    """Numbers the known users and places. An unknown one gets the number after the last."""
 
     users: pa.Array
     places: pa.Array
@@ -86,11 +86,11 @@ class Vocabulary:
         return _numbers(places.ids, self.places)
 
     def standard_context(self, context: Features) -> Float32s:
-        """The columns known here, standardised. What is missing counts as the mean."""
+        """Standardise the context columns seen in training. A missing value counts as the mean."""
         return _standardised(context.select(self.context), self.context_scale)
 
     def files(self) -> dict[str, bytes]:
-        names = Names(
+        names = VocabularyFile(
             users=self.users.to_pylist(),
             places=self.places.to_pylist(),
             context=list(self.context),
@@ -101,14 +101,14 @@ class Vocabulary:
 
     @classmethod
     def of_files(cls, files: Mapping[str, bytes]) -> Vocabulary:
-        names = Names.model_validate_json(files[NAMES_FILE])
+        names = VocabularyFile.model_validate_json(files[NAMES_FILE])
         users, places = (pa.array(ids, pa.string()) for ids in (names.users, names.places))
         arrays = safetensors.numpy.load(files[ARRAYS_FILE])
         return cls(users, places, tuple(names.context), names.reach_km, **arrays)
 
 
 def graph_embedding(trips: Trips, vocabulary: Vocabulary, size: int, seed: int) -> Float32s:
-    """Vectors that are alike for places between which trips pass. Shape (n_places, size).
+    """Embed places so that those linked by trips are close. Shape (n_places, size).
 
     Each is a random projection of where short random walks on the transition graph lead from
     that place, so the cost grows with the number of transitions, not with places squared.

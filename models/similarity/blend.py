@@ -1,4 +1,4 @@
-"""Step four: one user's mixture over time, and the cells that it gives."""
+"""Step four: weight one user's mixture by time, and predict cells from it."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,13 +8,13 @@ import numpy as np
 from nextstop.arrays import Float32s, Int64s
 from nextstop.models.similarity.mixture import Mixture
 from nextstop.models.similarity.patterns import Patterns
-from nextstop.models.similarity.profiles import heaviest, number_places, time_profiles
+from nextstop.models.similarity.profiles import argmax_rows, number_places, time_profiles
 from nextstop.models.similarity.settings import SimilaritySettings
 
 DISCOUNT = 0.75
-"""The visits taken from each of a user's cells and given to "elsewhere"."""
-HEDGE_RECORDS = 3.0
-"""Probabilities are pulled this many records further toward where the user is at any time."""
+"""Absolute discounting: the visits taken from each of a user's cells and given to "elsewhere"."""
+SMOOTHING_RECORDS = 3.0
+"""Probabilities are smoothed toward the user's overall visit shares, by this many records."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Blend:
     def of(
         cls, patterns: Patterns, context: Int64s, affinity: Float32s, settings: SimilaritySettings
     ) -> Self:
-        """`context` is that of each record in `patterns`. With no neighbour, own records serve."""
+        """Fit the blend. `context` is each record's. With no neighbour, it uses own records."""
         weight, own = patterns.weight, slice(patterns.counts[0])
         alone = len(patterns.counts) == 1
         blended = slice(0 if settings.own_history or alone else own.stop, None)
@@ -73,22 +73,22 @@ class Blend:
         )
 
     def likeliest(self, times: Int64s, reach_cells: float) -> tuple[Int64s, Int64s]:
-        """The likeliest component at each time, and the user's heaviest cell in it, or its mean.
+        """Pick each time's likeliest component, and the user's top cell in it or else its mean.
 
         Shapes (n,) and (n, 2). A mean may lie off the grid.
         """
         # By weight alone, a wide component of scattered outings would beat the user's one office.
         concentration = self.mixture.concentration(reach_cells).astype(np.float32)
-        component = heaviest(self.component_weights * concentration[:, None])
+        component = argmax_rows(self.component_weights * concentration[:, None])
         inside = self.cell_components[:, None] == component
-        cell = heaviest(self.cell_weights * inside)[times]
+        cell = argmax_rows(self.cell_weights * inside)[times]
         component = component[times]
         means = np.rint(self.mixture.means).astype(np.int64) + self.anchor
         visited = self.cell_components[cell] == component
         return component, np.where(visited[:, None], self.cells[cell], means[component])
 
     def sample(self, times: Int64s, rng: np.random.Generator) -> tuple[Int64s, Int64s]:
-        """A random component at each time, and a draw from it added to the anchor."""
+        """Sample a component at each time, and a cell from it. Returns both."""
         cumulative = self.component_weights[:, times].cumsum(axis=0, dtype=np.float64)
         component = (cumulative < rng.random(len(times)) * cumulative[-1]).sum(axis=0)
         return component, np.rint(self.mixture.draw(component, rng)).astype(np.int64) + self.anchor
@@ -103,12 +103,12 @@ class Blend:
     def top_cells(self, times: Int64s, k: int) -> tuple[Int64s, Int64s, Float32s]:
         """x, y and probability of the user's `k` likeliest cells, zero-padded. Shapes (n, k)."""
         visits = self.cell_visits.astype(np.float32)[:, None]
-        weights = self.cell_weights + HEDGE_RECORDS * visits / visits.sum()
+        weights = self.cell_weights + SMOOTHING_RECORDS * visits / visits.sum()
         probability = weights / weights.sum(axis=0) * (1 - DISCOUNT / visits)
         every_time = np.arange(probability.shape[1])
         cells, top = np.zeros((2, len(times), k), np.int64), np.zeros((len(times), k), np.float32)
         for rank in range(min(k, len(self.cells))):
-            best = heaviest(probability)
+            best = argmax_rows(probability)
             cells[:, :, rank] = self.cells[best[times]].T
             top[:, rank] = probability[best[times], times]
             probability[best, every_time] = 0

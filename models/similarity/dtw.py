@@ -24,7 +24,7 @@ def dtw_distances(query: Int16s, candidates: Sequence[Int16s]) -> Float32s:
     distances = np.empty(len(candidates), np.float32)
     query = read_only(query, np.int16)
     all_lengths = np.array([sequence.shape[1] for sequence in candidates])
-    # A block takes as long as its longest lane, so like lengths go together.
+    # A block takes as long as its longest lane, so similar lengths go together.
     by_length = np.argsort(all_lengths, kind="stable")
     for first in range(0, len(candidates), LANES):
         group = by_length[first : first + LANES]
@@ -43,7 +43,7 @@ def dtw_distances(query: Int16s, candidates: Sequence[Int16s]) -> Float32s:
 
 @kernel
 def scratch(columns: int) -> Float32s:
-    """Room for `columns` of LANES entries, starting on a cache line so that no vector spans two."""
+    """Allocate `columns * LANES` floats, aligned to a cache line so that no vector spans two."""
     room = np.empty(columns * LANES + CACHE_LINE // 4, np.float32)
     start = -np.int64(room.ctypes.data) % CACHE_LINE // 4
     return room[start : start + columns * LANES]
@@ -81,22 +81,22 @@ def warp_block(
             _advance(row, entry + k, cost)
         costed = stop
         if limit < np.inf and i % ROWS_BETWEEN_CHECKS == ROWS_BETWEEN_CHECKS - 1:
-            hopeful, entry = False, _flat(band + 1 + first - i)
+            can_win, entry = False, _flat(band + 1 + first - i)
             for k in range(_flat(stop - first)):
-                hopeful |= row[entry + k] < limit
-            if not hopeful:
+                can_win |= row[entry + k] < limit
+            if not can_win:
                 return False
     return True
 
 
 @kernel
 def _flat(columns: int) -> np.uint64:
-    """The entries in so many columns. Signed indices would be tested, which stops vectorisation."""
+    """Convert columns to entries. Unsigned, as checks for negative indices stop vectorisation."""
     return np.uint64(columns * LANES)
 
 
 @kernel(fastmath={"nnan", "nsz"})
 def _advance(row: Float32s, left: np.uint64, cost: np.float32) -> None:
-    """The recurrence, for the entry after `left`. It replaces its diagonal neighbour."""
+    """Apply the DTW recurrence to the entry after `left`, overwriting its diagonal neighbour."""
     diagonal, above = left + _flat(1), left + _flat(2)
     row[diagonal] = cost + min(row[left], min(row[diagonal], row[above]))

@@ -1,4 +1,4 @@
-"""What one user's prediction rests on, as facts and tables for people to read."""
+"""Explain one user's prediction, as facts and tables for people to read."""
 
 import numpy as np
 import pyarrow as pa

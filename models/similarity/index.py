@@ -1,4 +1,4 @@
-"""The exact nearest users by DTW between signatures, without visiting most of them.
+"""Find the exact nearest users by DTW between signatures, without visiting most users.
 
 A binary tree splits the pool until a leaf fills the lanes of the DTW kernel. Every node has a
 bounding box for each point of the signature, which gives a lower bound for all users below it.
@@ -40,7 +40,7 @@ class SignatureIndex:
 
     @classmethod
     def over(cls, signatures: Int16s, users: Int64s) -> Self:
-        """An index in which only `users`, at least one, can be found."""
+        """Build an index in which only `users`, at least one, can be found."""
         n_leaves = -(-len(users) // LANES)
         capacity = 1 << (n_leaves - 1).bit_length()
         order = _tree_order(signatures.reshape(len(signatures), -1), users, capacity * LANES)
@@ -71,19 +71,19 @@ class SignatureIndex:
 
 
 def _tree_order(coordinates: Int16s, users: Int64s, capacity: int) -> Int64s:
-    """`users` leaf by leaf, for a subtree with room for `capacity`. Its first half fills first."""
+    """Order `users` by leaf, in a subtree with room for `capacity`. Its left half fills first."""
     half = capacity // 2
     if len(users) <= LANES:
         return users
     if len(users) <= half:
         return _tree_order(coordinates, users, half)
-    axis = _most_telling(coordinates[users[:: max(len(users) // SPLIT_SAMPLE, 1)]])
+    axis = _split_axis(coordinates[users[:: max(len(users) // SPLIT_SAMPLE, 1)]])
     halves = np.split(users[np.argsort(coordinates[users, axis], kind="stable")], [half])
     return np.concatenate([_tree_order(coordinates, part, half) for part in halves])
 
 
-def _most_telling(sample: Int16s) -> int:
-    """The coordinate that accounts for most of the spread of all, so that many boxes shrink."""
+def _split_axis(sample: Int16s) -> int:
+    """Pick the coordinate that explains most of the total spread, so that many boxes shrink."""
     # Whole numbers keep the product exact, and so the tree the same, on any number of threads.
     centred = sample - np.rint(sample.mean(axis=0))
     scatter = centred.T @ centred
@@ -114,7 +114,7 @@ def _search(
     found: Int64s,
     distances: Float32s,
 ) -> None:
-    """Depth first, the nearer child first, skipping nodes that cannot beat the worst found."""
+    """Search depth first, nearer child first, skipping nodes that cannot beat the worst found."""
     members, blocks, boxes = tree
     first_leaf = len(boxes) // 2
     padded = np.empty((2, POINTS + 2 * band), np.float32)
@@ -144,7 +144,8 @@ def _search(
 
 @kernel(fastmath={"nnan", "nsz", "reassoc"})
 def _lower_bound(padded: Float32s, box: Float32s, gaps: Float32s) -> np.float32:
-    """No signature in `box` is nearer: each of its points is matched to one within the band.
+    """Bound from below the DTW distance to any signature in `box`, by matching each of the box's
+    points to the nearest query point within the band.
 
     `padded` is the query with its ends repeated `band` times, and `gaps` is scratch space.
     """

@@ -34,14 +34,14 @@ class Mixture:
 
     @classmethod
     def fit(cls, cells: Int64s, mass: Float64s, components: int) -> Self:
-        """A mixture of at most `components` for distinct `cells`, of shape (2, n_points)."""
+        """Fit at most `components` Gaussians to distinct `cells`, of shape (2, n_points)."""
         points, mass = cells.astype(np.float64), mass / mass.sum()
         seeds = min(components, int(np.count_nonzero(mass)))
         return cls.refine(points, mass, _seed_labels(points, mass, seeds))
 
     @classmethod
     def refine(cls, points: Float64s, mass: Float64s, labels: Int64s) -> Self:
-        """EM from a partition of `points`, of shape (2, n_points), whose `mass` sums to one."""
+        """Run EM from a partition of `points`, of shape (2, n_points), whose `mass` sums to one."""
         shares = (labels == np.arange(labels.max() + 1)[:, None]).astype(np.float64)
         moments = _maximise(points, mass, shares)
         likelihood = -np.inf
@@ -69,7 +69,7 @@ class Mixture:
 
 @kernel
 def _seed_labels(points: Float64s, mass: Float64s, components: int) -> Int64s:
-    """Each point's nearest seed. Seeds are picked as by k-means++, but greedily, without chance."""
+    """Label each point with its nearest seed. Seeds come from a greedy, deterministic k-means++."""
     labels, nearest = np.zeros(len(mass), np.int64), np.full(len(mass), 1e18)
     for component in range(components):
         seed = 0

@@ -30,23 +30,23 @@ from nextstop.models.similarity.signatures import signatures_of
 
 @dataclass(frozen=True, eq=False)
 class SimilaritySummary:
-    """What all of a city's predictions share."""
+    """The search index and time weights that all predictions for one city share."""
 
     index: SignatureIndex
     users: Int64s
-    """Those with a record."""
+    """The users who have a record."""
     day_context: Int64s
     slot_context: Int64s
     targets: Int64s
     """The contexts of the period asked about, ascending."""
     affinity: Float32s
-    """What a record in each context counts for in each of `targets`."""
+    """The weight of a record in each context, for each of `targets`."""
 
     def contexts(self, times: Slots, rows: Int64s | slice) -> Int64s:
         return self.day_context.take(times.day[rows]) + self.slot_context.take(times.slot[rows])
 
     def times(self, slots: Slots) -> Int64s:
-        """The place of each row's context among `targets`."""
+        """Return the index of each row's context among `targets`."""
         return self.targets.searchsorted(self.contexts(slots, slice(None)))
 
 

@@ -54,7 +54,7 @@ def patterns_of(
 
 
 def period_rows(task: Task, neighbour: int) -> Int64s:
-    """A neighbour's rows in the period asked about, or else in their latest like period.
+    """Return a neighbour's rows in the forecast period, or else in their latest comparable one.
 
     That is their last whole weeks, less the days that fall outside the period when moved onto it
     by whole weeks, unless nothing would be left.

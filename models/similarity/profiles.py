@@ -1,4 +1,4 @@
-"""How much each record says about each time of the week.
+"""Weight each record by its relevance to each time of the week.
 
 A time is reduced to a context: the type of day, the weekday and the half hour.
 """
@@ -31,7 +31,7 @@ def slot_contexts(slots_per_day: int) -> Int64s:
 def affinities(
     targets: Int64s, time_hours: float, other_type_weight: float, other_weekday_weight: float
 ) -> Float32s:
-    """What a record in each context counts for in each of `targets`. Shape (contexts, targets)."""
+    """Weigh a record in each context for each of `targets`. Shape (contexts, targets)."""
     off, weekday, half_hour = (axis.reshape(-1, 1) for axis in np.indices(CONTEXTS))
     apart = np.abs(half_hour - half_hour[targets].T)
     weight = np.exp(-np.minimum(apart, HALF_HOURS - apart) / 2 / time_hours)
@@ -96,13 +96,13 @@ def time_profiles(
 
 
 @kernel
-def heaviest(profiles: Float32s) -> Int64s:
+def argmax_rows(profiles: Float32s) -> Int64s:
     """`profiles.argmax(axis=0)`, without the transposed copy that NumPy makes for it."""
-    most = np.zeros(profiles.shape[1], np.float32)
+    largest = np.zeros(profiles.shape[1], np.float32)
     winner = np.zeros(profiles.shape[1], np.int64)
     for group in range(len(profiles)):
         profile = profiles[group]
-        for target in range(len(most)):
-            winner[target] = group if profile[target] > most[target] else winner[target]
-            most[target] = max(most[target], profile[target])
+        for target in range(len(largest)):
+            winner[target] = group if profile[target] > largest[target] else winner[target]
+            largest[target] = max(largest[target], profile[target])
     return winner

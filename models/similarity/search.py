@@ -37,7 +37,7 @@ class Neighbours:
 
 
 def nearest_matches(index: SignatureIndex, user: int, settings: SimilaritySettings) -> Neighbours:
-    """The nearest other users in the whole pool, by signature."""
+    """Find the other users whose signatures are nearest, in the whole city."""
     users = np.array([user])
     found, distances = index.nearest(
         index.signatures[users], users, settings.neighbours, settings.band_hours
@@ -84,7 +84,7 @@ def base_sequence(task: Task, user: int) -> Int16s:
 def _first_rule_met(
     distances: Float32s, settings: SimilaritySettings
 ) -> tuple[int, float, str] | None:
-    """The candidates that it takes to meet a stopping rule, its threshold, and its wording."""
+    """Find the first stopping rule met: the candidates it took, its threshold and its message."""
     met = []
     for needed, threshold, grade in (
         (settings.close_matches, settings.close_distance, "close"),

@@ -8,8 +8,8 @@ from nextstop.data.trajectories import Trajectories
 from nextstop.models.similarity.profiles import (
     CONTEXTS,
     affinities,
+    argmax_rows,
     day_contexts,
-    heaviest,
     number_places,
     recency_weights,
     slot_contexts,
@@ -64,7 +64,7 @@ def _likeliest_cells(
             context[row] = of_day[day[start + row]] + of_slot[slot[start + row]]
         place, first_row = number_places(x, y)
         weight = recency_weights(day[start : start + count], present, MEMORY_DAYS)
-        likeliest = heaviest(time_profiles(place, len(first_row), context, weight, affinity))
+        likeliest = argmax_rows(time_profiles(place, len(first_row), context, weight, affinity))
         for point in range(POINTS):
             row = first_row[likeliest[point]]
             signatures[user, 0, point], signatures[user, 1, point] = x[row], y[row]

@@ -1,4 +1,4 @@
-"""A run's progress, and the folder that lets it go on after a kill."""
+"""Track a training run's progress, and checkpoint it so that it can resume after a kill."""
 
 import csv
 import io
@@ -24,7 +24,7 @@ ERROR = "validation_error"
 
 
 class EpochLog(BaseModel):
-    """One lesson's measures, an entry for each finished epoch."""
+    """One training unit's metrics, with an entry for each finished epoch."""
 
     epochs: list[dict[str, float]] = []
 
@@ -55,17 +55,17 @@ class Checkpoint(Document):
 
 @dataclass(eq=False)
 class TrainingState:
-    """Each lesson's history, and its modules and optimisers at its best and latest epochs."""
+    """Each unit's metrics, and its modules and optimisers at its best and latest epochs."""
 
     record: Checkpoint
     states: dict[tuple[str, int], dict[str, Tensor]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, plan: TrainingPlan, folder: Location | None) -> Self:
-        """Where the run in `folder` stopped, or the beginning."""
+        """Load the state of the run in `folder`, or start a new one."""
         progress = cls(_find_checkpoint(plan, folder))
         if folder is not None:
-            for kept in progress._kept():
+            for kept in progress._epochs_to_keep():
                 file = folder / CHECKPOINTS / _state_file(*kept)
                 try:
                     progress.states[kept] = safetensors.torch.load(file.read_bytes())
@@ -75,28 +75,28 @@ class TrainingState:
                     ) from error
         return progress
 
-    def add(self, lesson: str, measures: dict[str, float], state: dict[str, Tensor]) -> None:
-        history = self.record.lessons[lesson]
+    def add(self, unit: str, measures: dict[str, float], state: dict[str, Tensor]) -> None:
+        history = self.record.lessons[unit]
         history.epochs.append(measures)
-        self.states[lesson, history.latest] = state
-        self.states = {kept: self.states[kept] for kept in self._kept()}
+        self.states[unit, history.latest] = state
+        self.states = {kept: self.states[kept] for kept in self._epochs_to_keep()}
 
     def write(self, folder: Location, epoch: int) -> None:
         """Store the epoch just finished. The one before stays whole until this one is."""
         checkpoints = folder / CHECKPOINTS
         if epoch == 1:  # This marks the states that follow as ours, should the run be killed.
-            unstarted = {lesson: EpochLog() for lesson in self.record.lessons}
+            unstarted = {unit: EpochLog() for unit in self.record.lessons}
             marker = self.record.model_copy(update={"lessons": unstarted})
             marker.write(checkpoints / CHECKPOINT_FILE)
-        for (lesson, saved), state in self.states.items():
+        for (unit, saved), state in self.states.items():
             if saved == epoch:
-                file = checkpoints / _state_file(lesson, saved)
+                file = checkpoints / _state_file(unit, saved)
                 file.write_bytes(safetensors.torch.save(state))
         (folder / METRICS_FILE).write_bytes(self._metrics().encode())
         self.record.write(checkpoints / CHECKPOINT_FILE)
         _delete_states(checkpoints, self.record.lessons, {_state_file(*k) for k in self.states})
 
-    def _kept(self) -> set[tuple[str, int]]:
+    def _epochs_to_keep(self) -> set[tuple[str, int]]:
         histories = self.record.lessons.items()
         return {(name, epoch) for name, h in histories for epoch in (h.best, h.latest) if epoch}
 
@@ -117,13 +117,13 @@ class TrainingState:
 def discard_checkpoints(folder: Location) -> None:
     """Forget the run in `folder`. A model saved there stays until the next one replaces it."""
     if (file := folder / CHECKPOINTS / CHECKPOINT_FILE).is_file():
-        lessons = Checkpoint.read(file).lessons
-        _delete_states(folder / CHECKPOINTS, lessons, but=set())
+        units = Checkpoint.read(file).lessons
+        _delete_states(folder / CHECKPOINTS, units, keep=set())
         file.delete()
 
 
 def state_files(folder: Location) -> list[Location]:
-    """The files in `folder` that are named as a lesson's states are."""
+    """The files in `folder` that are named like a training unit's saved states."""
     files = (folder / CHECKPOINTS).files()
     return [file for file in files if fnmatch(file.name, _state_file("*", "*"))]
 
@@ -135,13 +135,13 @@ def is_metrics(file: Location) -> bool:
 
 
 def _find_checkpoint(plan: TrainingPlan, folder: Location | None) -> Checkpoint:
-    """The checkpoint in `folder`, which must be this course's, or else one with no epochs."""
+    """Read the checkpoint in `folder`, which must match `plan`, or make one with no epochs."""
     fresh = Checkpoint(
         model=plan.model,
         settings=plan.settings.model_dump(mode="json"),
         seed=plan.seed,
         data_digest=plan.data_digest,
-        lessons={lesson.name: EpochLog() for lesson in plan.lessons},
+        lessons={unit.name: EpochLog() for unit in plan.lessons},
     )
     if folder is None or not (file := folder / CHECKPOINTS / CHECKPOINT_FILE).is_file():
         return fresh
@@ -164,14 +164,14 @@ def _difference(found: Checkpoint, wanted: Checkpoint) -> str | None:
     return None if found.data_digest == wanted.data_digest else "other data"
 
 
-def _state_file(lesson: str, epoch: int | str) -> str:
-    return f"{lesson}-epoch-{epoch}.safetensors"
+def _state_file(unit: str, epoch: int | str) -> str:
+    return f"{unit}-epoch-{epoch}.safetensors"
 
 
-def _delete_states(checkpoints: Location, lessons: Iterable[str], but: set[str]) -> None:
-    """These lessons' states, half-written ones too, and no file of anyone else's."""
+def _delete_states(checkpoints: Location, units: Iterable[str], keep: set[str]) -> None:
+    """Delete these units' states, half-written ones too, but not `keep` or anyone else's files."""
     checkpoints.delete_partials()
-    ours = re.compile("|".join(_state_file(lesson, r"\d+") for lesson in lessons))
+    ours = re.compile("|".join(_state_file(unit, r"\d+") for unit in units))
     for file in checkpoints.files():
-        if ours.fullmatch(file.name) and file.name not in but:
+        if ours.fullmatch(file.name) and file.name not in keep:
             file.delete()

@@ -13,7 +13,8 @@ def position_encoding(length: int, width: int) -> Tensor:
 
 def split_heads(projected: Tensor, parts: int, heads: int) -> list[Tensor]:
     """Split (batch, n, parts * width) into `parts` tensors of (batch, heads, n, width / heads)."""
-    return [part.transpose(1, 2) for part in projected.unflatten(2, (parts, heads, -1)).unbind(2)]
+    split = torch.unflatten(projected, 2, (parts, heads, -1))
+    return [part.transpose(1, 2) for part in split.unbind(2)]
 
 
 def self_attention(projected: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:

@@ -17,11 +17,11 @@ class Network[SettingsT: TrainingSettings, DataT](Model[SettingsT], ABC):
     """Where `fit` and predictions compute."""
 
     def fit(self, data: DataT, /) -> None:
-        """Train in this process. `pipelines.train` spreads the same course over workers."""
+        """Train in this process. `pipelines.train` spreads the same plan over workers."""
         self.adopt(run_plan(self.plan(data), self.device))
 
     def plan(self, data: DataT) -> TrainingPlan:
-        return TrainingPlan.of(self.name, self.settings, self.seed, self.lessons(data))
+        return TrainingPlan.of(self.name, self.settings, self.seed, self.training_units(data))
 
     def use_gpu(self) -> None:
         if not torch.cuda.is_available():
@@ -29,8 +29,8 @@ class Network[SettingsT: TrainingSettings, DataT](Model[SettingsT], ABC):
         self.device = torch.device("cuda", torch.cuda.current_device())
 
     @abstractmethod
-    def lessons(self, data: DataT) -> list[TrainingUnit]:
-        """What to learn from `data`: the same lessons every time, given the same seed.
+    def training_units(self, data: DataT) -> list[TrainingUnit]:
+        """Build the training units for `data`. The same seed must give the same units.
 
         Called once, before training and not on workers, so it may also keep on `self` whatever
         needs no gradients, such as a vocabulary.

@@ -20,14 +20,14 @@ from nextstop.models.settings import Settings
 Arrays = dict[str, NDArray[Any]]
 Batch = Mapping[str, Tensor]
 Weights = dict[str, dict[str, Tensor]]
-"""For each lesson, the state of its learner's `modules`, keyed `module.parameter`, on the CPU."""
+"""For each unit, the state of its learner's `modules`, keyed `module.parameter`, on the CPU."""
 
 WARM_UP = 0.03
 """The share of all steps over which the learning rate rises from zero."""
 
 
 class TrainingSettings(Settings):
-    """What every network has. A subclass repeats a field to give it another default."""
+    """The settings of every network. A subclass repeats a field to give it another default."""
 
     epochs: int = Field(10, ge=1)
     """The most epochs to train. The learning rate falls over this many."""
@@ -55,10 +55,10 @@ class Examples(Protocol):
         """Each user's number of examples. They are numbered user by user. Shape (n_users,)."""
 
     def take(self, users: Int64s) -> Self:
-        """Only these users, ascending, holding no more data than their examples need."""
+        """Keep only these users, ascending, and no more data than their examples need."""
 
     def batch(self, examples: Int64s, random: np.random.Generator) -> Arrays:
-        """Fresh, writable arrays for these examples. Any randomness must come from `random`."""
+        """Build fresh, writable arrays for these examples. All randomness comes from `random`."""
 
 
 class Learner(ABC):
@@ -110,13 +110,13 @@ class TrainingUnit:
     training: Examples
     validation: Examples
     """Without any, the last epoch counts as the best."""
-    fewest_steps: int = 1
-    """An epoch goes through a small set of examples again until it has taken this many."""
+    min_steps: int = 1
+    """An epoch repeats a small set of examples until it has taken this many steps."""
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingPlan:
-    """All that one model has to learn. Lessons advance side by side, and each stops by itself."""
+    """Everything that one model trains. Units advance side by side, and each stops by itself."""
 
     model: str
     settings: TrainingSettings
@@ -127,32 +127,32 @@ class TrainingPlan:
 
     @classmethod
     def of(
-        cls, model: str, settings: TrainingSettings, seed: int, lessons: list[TrainingUnit]
+        cls, model: str, settings: TrainingSettings, seed: int, units: list[TrainingUnit]
     ) -> Self:
         digest = hashlib.sha256()
-        for part in _contents([(each.name, each.training, each.validation) for each in lessons]):
+        for part in _contents([(each.name, each.training, each.validation) for each in units]):
             digest.update(part)
-        return cls(model, settings, seed, lessons, digest.hexdigest())
+        return cls(model, settings, seed, units, digest.hexdigest())
 
     def share(self, rank: int, ranks: int) -> Self:
-        """The course with only one rank's users. Ranks get about equally many examples."""
-        lessons = []
-        for lesson in self.lessons:
-            training, validation = lesson.training, lesson.validation
-            users = _dealt_users(training.counts, rank, ranks)
+        """Keep only one rank's users. Ranks get about equally many examples."""
+        units = []
+        for unit in self.lessons:
+            training, validation = unit.training, unit.validation
+            users = _users_of_rank(training.counts, rank, ranks)
             if not len(users):  # Fewer users than ranks, and every rank must take every step.
                 users = np.flatnonzero(training.counts)
-            validation = validation.take(_dealt_users(validation.counts, rank, ranks))
-            lessons.append(replace(lesson, training=training.take(users), validation=validation))
-        return replace(self, lessons=lessons)
+            validation = validation.take(_users_of_rank(validation.counts, rank, ranks))
+            units.append(replace(unit, training=training.take(users), validation=validation))
+        return replace(self, lessons=units)
 
 
 def to_tensors(arrays: Arrays, device: torch.device) -> dict[str, Tensor]:
     return {name: torch.from_numpy(a).to(device, non_blocking=True) for name, a in arrays.items()}
 
 
-def _dealt_users(counts: Int64s, rank: int, ranks: int) -> Int64s:
-    """One rank's users, when those with examples are dealt by size, back and forth."""
+def _users_of_rank(counts: Int64s, rank: int, ranks: int) -> Int64s:
+    """Deal the users who have examples to ranks, by size in snake order. Returns one rank's."""
     by_size = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     turn = np.arange(len(by_size)) % (2 * ranks)
     users: Int64s = np.sort(by_size[np.minimum(turn, 2 * ranks - 1 - turn) == rank])
@@ -160,7 +160,7 @@ def _dealt_users(counts: Int64s, rank: int, ranks: int) -> Int64s:
 
 
 def _contents(value: Any) -> Iterator[Any]:
-    """The bytes of every array and scalar inside `value`, settings aside."""
+    """Yield the bytes of every array and scalar inside `value`, except for settings."""
     if isinstance(value, Settings):  # A checkpoint compares those by name.
         return
     if is_dataclass(value):

@@ -1,4 +1,4 @@
-"""One lesson on one rank: its steps, its validation and its state."""
+"""Train one unit on one rank: its steps, its validation and its state."""
 
 import math
 from collections import defaultdict
@@ -26,16 +26,16 @@ class DivergedError(NextstopError):
 
 
 class Trainer:
-    """All randomness of an epoch follows from the seed, the lesson, the epoch and the rank.
+    """All randomness of an epoch follows from the seed, the unit, the epoch and the rank.
 
     So those are the whole random state, and a resumed run repeats an unbroken one.
     """
 
     def __init__(self, plan: TrainingPlan, index: int, ranks: Ranks) -> None:
-        self.settings, self.lesson, self.ranks = plan.settings, plan.lessons[index], ranks
+        self.settings, self.unit, self.ranks = plan.settings, plan.lessons[index], ranks
         self._key = [plan.seed % 2**64, index]
         self._seed(epoch=0, rank=0)
-        self.learner = self.lesson.learner()
+        self.learner = self.unit.learner()
         modules = self.learner.modules.to(ranks.device)
         self._tracked = {name: ranks.track(module) for name, module in modules.items()}
         self._optimisers = {name: self.learner.optimiser(name) for name in modules}
@@ -43,18 +43,18 @@ class Trainer:
         for optimiser in self._optimisers.values():
             for group in optimiser.param_groups:
                 group["max_lr"] = group["lr"]
-        self._n_training = int(self.lesson.training.counts.sum())
-        self._n_validation = int(self.lesson.validation.counts.sum())
+        self._n_training = int(self.unit.training.counts.sum())
+        self._n_validation = int(self.unit.validation.counts.sum())
         sizes = ranks.gather([self._n_training, self._n_validation])
         training, self.validation_size = map(int, sizes.sum(0))
         if not training:
             raise InputError(f"{plan.model} has no examples to learn from in this data.")
         batch_size = min(self.settings.batch_size, training)
         self._own_batch = math.ceil(batch_size / ranks.count)
-        examples = max(training, self.lesson.fewest_steps * batch_size)
+        examples = max(training, self.unit.min_steps * batch_size)
         self.steps = math.ceil(min(examples, self.settings.epoch_examples) / batch_size)
 
-    def train(self, epoch: int, stepped: Callable[[int], None]) -> dict[str, float]:
+    def train(self, epoch: int, on_step: Callable[[int], None]) -> dict[str, float]:
         """Take the steps of `epoch`, counted from 1, and return their mean losses."""
         random = self._seed(epoch, self.ranks.rank)
         wanted = self.steps * self._own_batch
@@ -62,7 +62,7 @@ class Trainer:
         batches = np.resize(drawn, (self.steps, self._own_batch))
         self.learner.modules.train()
         totals = torch.zeros((), device=self.ranks.device)
-        for step, batch in enumerate(self._batches(self.lesson.training, batches, random), 1):
+        for step, batch in enumerate(self._batches(self.unit.training, batches, random), 1):
             progress = (epoch - 1 + (step - 0.5) / self.steps) / self.settings.epochs
             losses = self.step(batch, progress)
             totals = totals + torch.stack([loss.detach().float() for loss in losses.values()])
@@ -70,12 +70,12 @@ class Trainer:
                 values = (self.ranks.gather(totals).mean(0) / step).tolist()
                 means = {f"{name}_loss": value for name, value in zip(losses, values, strict=True)}
                 self._require_finite(means, epoch)
-                stepped(step)
+                on_step(step)
         self._require_same_weights(epoch)
         return means
 
     def step(self, batch: Batch, progress: float) -> dict[str, Tensor]:
-        """Move every module once down its own loss."""
+        """Take one optimiser step for every module, each on its own loss."""
         with self.ranks.mixed_precision():
             losses = self.learner.losses(self._tracked, batch)
         # All gradients come first: one module's loss may pass through another's weights.
@@ -99,9 +99,9 @@ class Trainer:
         chosen = np.sort(random.choice(size, math.ceil(size * share), replace=False))
         self.learner.modules.eval()
         totals: dict[str, float] = defaultdict(float)
-        at_once = VALIDATION_BATCHES * self._own_batch
-        batches = [chosen[first : first + at_once] for first in range(0, len(chosen), at_once)]
-        for batch in self._batches(self.lesson.validation, batches, random):
+        length = VALIDATION_BATCHES * self._own_batch
+        batches = [chosen[first : first + length] for first in range(0, len(chosen), length)]
+        for batch in self._batches(self.unit.validation, batches, random):
             for name, values in self.learner.scores(batch).items():
                 totals[name] += float(values.sum(dtype=torch.float64))
         totals = self.ranks.add({**totals, "": len(chosen)})
@@ -120,10 +120,10 @@ class Trainer:
         return {key: value.to("cpu", copy=True).contiguous() for key, value in state.items()}
 
     def load(self, state: dict[str, Tensor]) -> None:
-        self.learner.modules.load_state_dict(under(MODULES, state))
+        self.learner.modules.load_state_dict(strip_prefix(MODULES, state))
         for name, optimiser in self._optimisers.items():
             moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
-            for key, value in under(f"{OPTIMISERS}{name}/", state).items():
+            for key, value in strip_prefix(f"{OPTIMISERS}{name}/", state).items():
                 parameter, moment = key.split("/")
                 moments[int(parameter)][moment] = value.clone()
             optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
@@ -137,15 +137,15 @@ class Trainer:
         self, source: Examples, batches: Iterable[Int64s], random: np.random.Generator
     ) -> Iterator[Batch]:
         device = self.ranks.device
-        cut = (source.batch(examples, random) for examples in batches)
-        for arrays in _one_ahead(cut) if device.type == "cuda" else cut:
+        prepared = (source.batch(examples, random) for examples in batches)
+        for arrays in _prefetched(prepared) if device.type == "cuda" else prepared:
             yield to_tensors(arrays, device)
 
     def _require_finite(self, values: dict[str, float], epoch: int) -> None:
         for name, value in values.items():
             if not math.isfinite(value):
                 raise DivergedError(
-                    f"{self.lesson.name}: the {name.replace('_', ' ')} became {value} in epoch "
+                    f"{self.unit.name}: the {name.replace('_', ' ')} became {value} in epoch "
                     f"{epoch}. Try a lower learning_rate than {self.settings.learning_rate:g}."
                 )
 
@@ -154,20 +154,18 @@ class Trainer:
         sums = self.ranks.gather(torch.stack(own))
         self._require_finite({"sum_of_weights": float(sums.sum())}, epoch)
         if not torch.allclose(sums, sums[:1], rtol=1e-9, atol=1e-9):
-            raise RuntimeError(
-                f"{self.lesson.name}: the ranks' weights differ after epoch {epoch}."
-            )
+            raise RuntimeError(f"{self.unit.name}: the ranks' weights differ after epoch {epoch}.")
 
 
-def _one_ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
-    """The same items, each made on a thread while the one before is in use."""
+def _prefetched[Item](items: Iterator[Item]) -> Iterator[Item]:
+    """Yield the same items, making each on a thread while the one before is in use."""
     with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
+        upcoming = thread.submit(next, items, None)
+        while (item := upcoming.result()) is not None:
+            upcoming = thread.submit(next, items, None)
             yield item
 
 
-def under(prefix: str, state: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The entries whose keys begin with `prefix`, without it."""
+def strip_prefix(prefix: str, state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Return the entries whose keys begin with `prefix`, with that prefix removed."""
     return {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}

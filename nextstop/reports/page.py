@@ -1,4 +1,4 @@
-"""A report as one HTML page that holds all that it needs, and may request nothing."""
+"""Render a report as one self-contained HTML page, which may make no requests."""
 
 import base64
 import hashlib
@@ -33,15 +33,15 @@ def render(report: Report) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment.get_template("report.html").render(
         report=report,
-        policy=_policy(scripts),
+        policy=_content_security_policy(scripts),
         style=(static / "report.css").read_text("utf-8"),
         payload=_payload(report),
         scripts=scripts,
     )
 
 
-def _policy(scripts: list[str]) -> str:
-    """Only these scripts run, and nothing is fetched. Plotly draws heatmaps as data: images."""
+def _content_security_policy(scripts: list[str]) -> str:
+    """Allow only these scripts, and no requests. Plotly draws heatmaps as data: images."""
     digests = (base64.b64encode(hashlib.sha256(text.encode()).digest()) for text in scripts)
     allowed = " ".join(f"'sha256-{digest.decode()}'" for digest in digests)
     return (
@@ -53,24 +53,24 @@ def _policy(scripts: list[str]) -> str:
 def _payload(report: Report) -> Any:
     """The report as JSON values. The map's millions of counts go as deflated float32s."""
     if not (city := report.city):
-        return _plain(report)
-    payload = _plain(replace(report, city=replace(city, people=np.empty(0))))
-    # Tile by tile, and all first bytes before all second bytes, so that like follows like.
+        return _json_value(report)
+    payload = _json_value(replace(report, city=replace(city, people=np.empty(0))))
+    # Tile by tile, and all first bytes before all second bytes, which compresses better.
     planes = city.people.T.astype("<f4", order="C").reshape(-1, 1).view(np.uint8).T.tobytes()
     payload["city"]["people"] = base64.b64encode(zlib.compress(planes, 4)).decode()
     return payload
 
 
-def _plain(value: Any) -> Any:
+def _json_value(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
-        return _plain(value.tolist())
+        return _json_value(value.tolist())
     if isinstance(value, float):
         return float(f"{value:.9g}") if math.isfinite(value) else None
     if value is None or isinstance(value, int | str):
         return value
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_json_value(item) for item in value]
     if is_dataclass(value) or isinstance(value, Mapping):
         items = value.items() if isinstance(value, Mapping) else vars(value).items()
-        return {name: _plain(item) for name, item in items}
+        return {name: _json_value(item) for name, item in items}
     return str(value)

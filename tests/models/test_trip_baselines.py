@@ -61,7 +61,7 @@ def test_a_stored_tree_answers_as_scikit_learns_does(monkeypatch):
     model.fit(trips)
     past, prefixes = model.prepare(trips), cut_prefixes(trips, seed=5)
     theirs = forests[0].predict(
-        trip_baselines._describe(past, prefixes, past.timeline.before(prefixes))
+        trip_baselines._forest_features(past, prefixes, past.timeline.before(prefixes))
     )
     ranked = model.predict(past, prefixes)
     ours = to_space(ranked.lat, ranked.lng)

@@ -28,7 +28,7 @@ FLAGS = [
 MARKUP = ["</script>", "<!--", "<b>x</b>", "<script>", "&amp;", "%{x}", "'\"\\", "$x$"]
 INJECTED = "main :is(script, img, a), b:not(.figures b), text tspan[style]"
 
-pytestmark = pytest.mark.skipif(not BROWSER, reason="needs chromium on PATH")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not BROWSER, reason="needs chromium on PATH")]
 
 
 @pytest.fixture(scope="module")

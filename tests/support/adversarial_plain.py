@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from nextstop.models.adversarial.candidates import MEMORY
+from nextstop.models.adversarial.candidates import MAX_RECORDS
 
 SLOTS = 48
 
@@ -36,7 +36,7 @@ def sample(user, known, end, day, slot, kind, settings):
 
 
 def candidates(user, known, end, day, slot, kind, size):
-    first = max(known - MEMORY, 0)
+    first = max(known - MAX_RECORDS, 0)
     past = {name: column[first:known] for name, column in user.items()}
     last = {name: column[end - 1] for name, column in user.items()}
     before = np.array([user[axis][max(end - 2, first)] for axis in "xy"])
@@ -103,25 +103,25 @@ class NextRecords(Dataset):
         return sample(user, row, row, *when, self.settings) | {"truth": truth}
 
 
-def train_step(rivals, optimisers, batch):
-    losses = rivals.losses(rivals.modules, batch)
-    for name, module in rivals.modules.items():
+def train_step(learner, optimisers, batch):
+    losses = learner.losses(learner.modules, batch)
+    for name, module in learner.modules.items():
         losses[name].backward(inputs=list(module.parameters()))
-    for module, optimiser in zip(rivals.modules.values(), optimisers, strict=True):
+    for module, optimiser in zip(learner.modules.values(), optimisers, strict=True):
         torch.nn.utils.clip_grad_norm_(module.parameters(), 1.0)
         optimiser.step()
         optimiser.zero_grad()
 
 
 @torch.no_grad()
-def roll_out(rivals, user, asked):
+def roll_out(learner, user, asked):
     """One user's cells for the rows `asked`, one slot at a time. Shape (n_asked, 2)."""
-    settings, known = rivals.settings, len(user["x"])
+    settings, known = learner.settings, len(user["x"])
     user = {name: np.append(column, asked[name]) for name, column in user.items()}
     for row in range(known, known + len(asked)):
         when = (user[name][row] for name in ("day", "slot", "kind"))
         inputs = sample(user, known, row if settings.feedback else known, *when, settings)
-        cells, _, answer = rivals.propose({name: value[None] for name, value in inputs.items()})
+        cells, _, answer = learner.propose({name: value[None] for name, value in inputs.items()})
         user["x"][row], user["y"][row] = cells[0, answer[0]].clamp(1, 200).tolist()
         if settings.head == "choice":
             user["place"][row] = inputs["places"][answer[0]]

@@ -1,4 +1,4 @@
-"""A toy course for tests of the training loop: fit a noisy line, against a second module."""
+"""A toy plan for tests of the training loop: fit a noisy line, against a second module."""
 
 import os
 import signal
@@ -59,13 +59,13 @@ class Line(Learner):
 
 def line_plan(users=9, seed=0, validation_slope=3.0, spies=None, **settings):
     """With the default settings and users, an epoch has ten steps."""
-    despies = {"epochs": 5, "patience": 5, "batch_size": 36, "learning_rate": 0.05}
-    settings = TrainingSettings.parse(despies | settings)
+    defaults = {"epochs": 5, "patience": 5, "batch_size": 36, "learning_rate": 0.05}
+    settings = TrainingSettings.parse(defaults | settings)
     counts = 8 * np.arange(1, users + 1)
     x = np.random.default_rng(0).normal(size=counts.sum())
     learner = partial(Line, settings, **(spies or {}))
-    lesson = TrainingUnit("line", learner, Points(counts, x), Points(counts, x, validation_slope))
-    return TrainingPlan.of("toy", settings, seed, [lesson])
+    unit = TrainingUnit("line", learner, Points(counts, x), Points(counts, x, validation_slope))
+    return TrainingPlan.of("toy", settings, seed, [unit])
 
 
 def same_weights(first, second):

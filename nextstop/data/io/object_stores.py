@@ -1,4 +1,4 @@
-"""From `s3://` and `gs://` addresses to pyarrow file systems, and from their errors to causes."""
+"""Open `s3://` and `gs://` addresses as pyarrow file systems, and explain their errors."""
 
 import os
 import re
@@ -47,7 +47,7 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, uri: str) -> Address:
-        """The messages never repeat `uri`, which may hold a secret until it has passed."""
+        """Parse and check an address. Messages never repeat `uri`, which may hold a secret."""
         scheme, _, rest = uri.partition("://")
         if scheme not in _OPTIONS:
             raise InputError(f"{scheme}:// is not read or written. Use s3://, gs:// or a path.")
@@ -91,7 +91,7 @@ def store_error(place: str, error: Exception) -> NextstopError:
 
 
 def _s3(address: Address) -> fs.FileSystem:
-    """All that the environment gives is passed explicitly. Nothing is then looked up on the
+    """Connect with the environment's settings passed explicitly. Nothing is then looked up on the
     network, and the file system still works after it is pickled to a worker."""
     options = address.options
     endpoint = options.get("endpoint_override") or _first("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")

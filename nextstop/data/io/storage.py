@@ -57,7 +57,7 @@ class Location:
         return Location(self.filesystem, path, shown, self.query)
 
     def sibling(self, name: str) -> Location:
-        """`name` in the same folder. Nothing stands beside a bucket, so there it is inside."""
+        """Return `name` in the same folder. For a bucket, which has no parent, it is inside."""
         if self._is_bucket:
             return self / name
         path, shown = (posixpath.dirname(text.rstrip("/")) for text in (self.path, self.shown))
@@ -73,7 +73,7 @@ class Location:
 
     @property
     def absolute(self) -> str:
-        """Text that names this place from any working directory."""
+        """A path or address that names this location from any working directory."""
         return self.path if self.is_local else self.shown + self.query
 
     def info(self) -> fs.FileInfo:
@@ -109,21 +109,21 @@ class Location:
         return any(folder.is_same(Location(self.filesystem, str(path), "")) for path in above)
 
     def files(self, recursive: bool = False) -> list[Location]:
-        """The files in this folder, by name. None if there is no such folder."""
+        """List this folder's files, sorted by name. The list is empty if there is no folder."""
         selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
         with self._explained():
             paths = [info.path for info in self.filesystem.get_file_info(selector) if info.is_file]
         return [self / self._within(path) for path in sorted(paths)]
 
     def open(self) -> pa.NativeFile:
-        """The file's bytes as stored, for random access."""
+        """Open the file for random access, without decompressing it."""
         if not self.is_file():
             raise InputError(f"{self}: no such file.")
         with self._explained():
             return self.filesystem.open_input_file(self.path)
 
     def stream(self) -> pa.NativeFile:
-        """The file's bytes as stored, from first to last."""
+        """Open the file for sequential reading, without decompressing it."""
         return pa.input_stream(self.open(), None, None if self.is_local else REQUEST_BYTES)
 
     def read_bytes(self) -> bytes:
@@ -132,7 +132,7 @@ class Location:
 
     @contextmanager
     def replace(self) -> Iterator[pa.NativeFile]:
-        """A stream whose bytes become this file only if the block ends without an error."""
+        """Write atomically: the stream becomes this file only if the block raises no error."""
         try:
             with self._renamed() if self.is_local else self._uploaded() as stream:
                 yield stream
@@ -158,7 +158,7 @@ class Location:
                 self.filesystem.delete_file(self.path)
 
     def delete_partials(self) -> None:
-        """Remove what `replace` left of this file, or of this folder's files, if killed."""
+        """Remove the temporary files that a killed `replace` left for this file or folder."""
         if self.is_local:
             beside = glob.escape(self.sibling(f".{self.name}").path)
             for start in (beside, f"{glob.escape(self.path)}/.*"):

@@ -1,4 +1,4 @@
-"""The challenge's rules for a submission, judged on the file's raw lines."""
+"""Check a submission's raw lines against the challenge's rules."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class _Faults(dict[str, Fault]):
 
 
 def find_faults(submission: Location, asked: Slots) -> list[Fault]:
-    """Every kind of fault in a submission that should hold exactly the rows `asked`.
+    """Find every kind of fault in a submission that should hold exactly the rows `asked`.
 
     The rules are the official validator's: an optional first line that begins `uid,`; five bare
     whole numbers on every other line, each in its range; the masked users and no others; and for
@@ -93,7 +93,7 @@ def _compare_rows(keys: Int64s, lines: Int64s, asked: Slots, faults: _Faults) ->
 
 
 def _numbers(submission: Location, faults: _Faults) -> Iterator[tuple[Int64s, Int64s]]:
-    """Blocks of the well-formed lines: their line numbers, and values of shape (n_lines, 5)."""
+    """Yield blocks of well-formed lines: their line numbers, and values of shape (n_lines, 5)."""
     seen = 0
     for block in _lines(submission):
         lines = np.arange(len(block)) + seen + 1
@@ -121,7 +121,7 @@ def _is_header(line: bytes, faults: _Faults) -> bool:
 
 
 def _lines(submission: Location) -> Iterator[pa.Array]:
-    """The lines as they are: a CSV reader would forgive what the official validator does not."""
+    """Yield raw lines, since a CSV reader would forgive what the official validator does not."""
     rest = b""
     try:
         with open_stream(submission) as stream:

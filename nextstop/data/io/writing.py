@@ -81,7 +81,7 @@ def write_tables(tables: Iterable[pa.Table], path: PathLike | Location) -> int:
 
 
 def _even_blocks(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """The same rows in tables of `BLOCK_ROWS`, and a last one with the rest."""
+    """Regroup the rows into tables of `BLOCK_ROWS`, and a last one with the rest."""
     held = None
     for table in tables:
         held = table if held is None else pa.concat_tables([held, table])
@@ -93,18 +93,21 @@ def _even_blocks(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     yield held.combine_chunks()
 
 
-def _delimited(delimiter: str, schema: pa.Schema, blocks: Iterable[pa.Table], sink: Any) -> None:
+def _write_delimited(
+    delimiter: str, schema: pa.Schema, blocks: Iterable[pa.Table], sink: Any
+) -> None:
     # Arrow would quote the header, which the challenge's validator rejects.
     sink.write((delimiter.join(schema.names) + "\n").encode())
     options = csv.WriteOptions(include_header=False, delimiter=delimiter, batch_size=1 << 14)
     for block in blocks:
         text = pa.BufferOutputStream()
-        csv.write_csv(pa.table(list(map(_inert, block.columns)), schema.names), text, options)
+        escaped = pa.table(list(map(_escape_formulas, block.columns)), schema.names)
+        csv.write_csv(escaped, text, options)
         sink.write(text.getvalue())
 
 
-def _inert(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The column, with an apostrophe before any text that a spreadsheet would run."""
+def _escape_formulas(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Put an apostrophe before any text that a spreadsheet would run as a formula."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if getattr(column.type, "tz", None):
@@ -127,7 +130,7 @@ def _zoned_text(times: pa.Array, before_clock: str, in_offset: str) -> pa.Array:
     return pc.binary_join_element_wise(text, pa.array(signed, pa.string()).take(which), "")
 
 
-def _parquet(schema: pa.Schema, blocks: Iterable[pa.Table], sink: Any) -> None:
+def _write_parquet(schema: pa.Schema, blocks: Iterable[pa.Table], sink: Any) -> None:
     from pyarrow import parquet
 
     with parquet.ParquetWriter(sink, schema, compression="zstd") as writer:
@@ -135,8 +138,8 @@ def _parquet(schema: pa.Schema, blocks: Iterable[pa.Table], sink: Any) -> None:
             writer.write_table(block)
 
 
-def _geojson(schema: pa.Schema, blocks: Iterable[pa.Table], sink: Any) -> None:
-    """A point for each row, at `lat` and `lng`, with the other columns as its properties."""
+def _write_geojson(schema: pa.Schema, blocks: Iterable[pa.Table], sink: Any) -> None:
+    """Write a point for each row, at `lat` and `lng`, with the other columns as properties."""
     sink.write(b'{"type":"FeatureCollection","features":[')
     for number, block in enumerate(filter(len, blocks)):
         values = {name: _as_json(block[name].combine_chunks()) for name in schema.names}
@@ -168,8 +171,8 @@ def _as_json(column: pa.Array) -> pa.Array:
 
 
 _WRITERS: dict[str, Callable[[pa.Schema, Iterable[pa.Table], Any], None]] = {
-    "csv": partial(_delimited, ","),
-    "tsv": partial(_delimited, "\t"),
-    "parquet": _parquet,
-    "geojson": _geojson,
+    "csv": partial(_write_delimited, ","),
+    "tsv": partial(_write_delimited, "\t"),
+    "parquet": _write_parquet,
+    "geojson": _write_geojson,
 }

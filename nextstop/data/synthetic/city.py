@@ -28,7 +28,7 @@ HOME, WORK = 0, 1
 
 
 class CityParameters(NamedTuple):
-    """What all people of a city share."""
+    """The parameters that all people of a city share."""
 
     centres: Float64s
     """x, y and weight of each district. Shape (n_centres, 3)."""
@@ -42,20 +42,20 @@ class PersonParameters(NamedTuple):
     commutes: bool
     leaves_hour: float
     returns_hour: float
-    curiosity: float
+    exploration: float
     """The chance that an outing goes somewhere new."""
     activity: float
     """How often the phone records, relative to the city's mean."""
-    silence: float
+    missing_day_rate: float
     """The chance that a whole day goes unrecorded."""
-    drift: float
+    noise_rate: float
     """The chance that a record lands in a cell next to the true one."""
 
 
 def synthesize(
     users: int, masked_users: int | None = None, seed: int = 0, days: int = 75
 ) -> tuple[Records, Trajectories]:
-    """A whole city in memory: the parts of `synthesize_parts`, joined."""
+    """Generate a whole city in memory, by joining the parts of `synthesize_parts`."""
     parts = synthesize_parts(users, count_masked(users, masked_users), seed, days, last=users)
     records, truths = zip(*parts, strict=True)
     return Records.concatenate(records), Trajectories.concatenate(truths)
@@ -75,21 +75,21 @@ def count_masked(users: int, asked: int | None) -> int:
 def synthesize_parts(
     users: int, masked_users: int, seed: int, days: int, last: int
 ) -> Iterator[tuple[Records, Trajectories]]:
-    """The `last` of users 1 to `users`, part by part, each with every row's true cell.
+    """Generate the `last` of users 1 to `users` in parts, each with every row's true cell.
 
     Days run from 1 to `days`, and the last fifth of them is masked for the last `masked_users`.
     """
-    town = _plan_town(seed, days)
+    city = _draw_city(seed, days)
     for first in range(users - last + 1, users + 1, USERS_PER_PART) or [users + 1]:
         uids = np.arange(first, min(first + USERS_PER_PART, users + 1))
         ids = pa.array(uids)
-        counts, rows = _live(town, user_seeds(ids, seed).astype(np.int64))
+        counts, rows = _simulate(city, user_seeds(ids, seed).astype(np.int64))
         truth = Trajectories(GRID, ids, offsets_of(counts), *rows)
         hidden = np.repeat(uids > users - masked_users, counts) & (truth.day > days - days // 5)
         yield Records.of(truth, hidden), truth
 
 
-def _plan_town(seed: int, days: int) -> CityParameters:
+def _draw_city(seed: int, days: int) -> CityParameters:
     random = np.random.default_rng(abs(seed))
     positions = np.clip(random.normal(SIDE / 2, SIDE / 6, (16, 2)), 15, SIDE - 15)
     positions[0] = SIDE / 2
@@ -117,7 +117,7 @@ def _normal(mean: float, spread: float) -> float:
 
 @kernel
 def _draw(weights: Float64s, first: int, stop: int) -> int:
-    """An index from `first` up to `stop`, in proportion to its weight."""
+    """Sample an index from `first` up to `stop`, in proportion to its weight."""
     left = np.random.random() * weights[first:stop].sum()
     for index in range(first, stop - 1):
         left -= weights[index]
@@ -127,27 +127,27 @@ def _draw(weights: Float64s, first: int, stop: int) -> int:
 
 
 @kernel
-def _settle(places: Float64s, place: int, x: float, y: float, spread: float) -> None:
+def _draw_place(places: Float64s, place: int, x: float, y: float, spread: float) -> None:
     places[0, place] = round(min(max(_normal(x, spread), 1), SIDE))
     places[1, place] = round(min(max(_normal(y, spread), 1), SIDE))
     places[2, place] = 1.0
 
 
 @kernel
-def _meet_person(centres: Float64s, places: Float64s) -> PersonParameters:
+def _draw_person(centres: Float64s, places: Float64s) -> PersonParameters:
     """Draw a person, and write their home and workplace into `places`: x, y and visits."""
-    pull = np.empty(len(centres))
-    for centre in range(len(pull)):
-        pull[centre] = centres[centre, 2]
-    district = _draw(pull, 0, len(pull))
-    _settle(places, HOME, centres[district, 0], centres[district, 1], 13.0)
-    for centre in range(len(pull)):
+    attraction = np.empty(len(centres))
+    for centre in range(len(attraction)):
+        attraction[centre] = centres[centre, 2]
+    district = _draw(attraction, 0, len(attraction))
+    _draw_place(places, HOME, centres[district, 0], centres[district, 1], 13.0)
+    for centre in range(len(attraction)):
         away = math.hypot(
             centres[centre, 0] - places[0, HOME], centres[centre, 1] - places[1, HOME]
         )
-        pull[centre] *= math.exp(-away / 20)
-    district = _draw(pull, 0, len(pull))
-    _settle(places, WORK, centres[district, 0], centres[district, 1], 5.0)
+        attraction[centre] *= math.exp(-away / 20)
+    district = _draw(attraction, 0, len(attraction))
+    _draw_place(places, WORK, centres[district, 0], centres[district, 1], 5.0)
     leaves = _normal(7.4, 0.8)
     return PersonParameters(
         np.random.random() < 0.72,
@@ -162,18 +162,18 @@ def _meet_person(centres: Float64s, places: Float64s) -> PersonParameters:
 
 @kernel
 def _choose_outing(person: PersonParameters, places: Float64s, known: int) -> int:
-    """A place visited before, in proportion to its visits, or the new place number `known`."""
-    if known > WORK + 1 and np.random.random() > person.curiosity:
+    """Sample a known place in proportion to its visits, or create place number `known`."""
+    if known > WORK + 1 and np.random.random() > person.exploration:
         place = _draw(places[2], WORK + 1, known)
         places[2, place] += 1
         return place
     near = WORK if np.random.random() < 0.3 else HOME
-    _settle(places, known, places[0, near], places[1, near], math.exp(_normal(2.0, 1.0)))
+    _draw_place(places, known, places[0, near], places[1, near], math.exp(_normal(2.0, 1.0)))
     return known
 
 
 @kernel
-def _go(timeline: Float64s, size: int, hour: float, places: Float64s, place: int) -> int:
+def _add_journey(timeline: Float64s, size: int, hour: float, places: Float64s, place: int) -> int:
     """Add leaving at `hour` and arriving at `place` to a timeline of hour, x and y."""
     x, y = timeline[size - 1, 1], timeline[size - 1, 2]
     hour = max(hour, timeline[size - 1, 0])
@@ -192,21 +192,21 @@ def _plan_day(
     timeline[0, 0], timeline[0, 1], timeline[0, 2] = 0.0, places[0, HOME], places[1, HOME]
     size = 1
     if person.commutes and np.random.random() < (0.08 if day_off else 0.92):
-        size = _go(timeline, size, _normal(person.leaves_hour, 0.3), places, WORK)
+        size = _add_journey(timeline, size, _normal(person.leaves_hour, 0.3), places, WORK)
         hour, outings = _normal(person.returns_hour, 0.8), int(np.random.random() * 2.2)
     else:
         hour, outings = _normal(10.0, 1.5), int(0.85 + np.random.random() * 4)
     for _ in range(outings):
         place = _choose_outing(person, places, known)
         known = max(known, place + 1)
-        size = _go(timeline, size, hour, places, place)
+        size = _add_journey(timeline, size, hour, places, place)
         hour = timeline[size - 1, 0] + math.exp(_normal(0.3, 0.6))
-    return _go(timeline, size, hour, places, HOME), known
+    return _add_journey(timeline, size, hour, places, HOME), known
 
 
 @kernel
-def _observe(coordinate: float, drift: float) -> int:
-    if np.random.random() < drift:
+def _observe(coordinate: float, noise_rate: float) -> int:
+    if np.random.random() < noise_rate:
         coordinate += _normal(0.0, 1.0)
     return min(max(round(coordinate), 1), SIDE)
 
@@ -235,26 +235,27 @@ def _record_day(
                 done = round(done * 6) / 6
                 x, y = x + done * (timeline[leg + 1, 1] - x), y + done * (timeline[leg + 1, 2] - y)
             rows[0, count], rows[1, count] = day, slot
-            rows[2, count], rows[3, count] = _observe(x, person.drift), _observe(y, person.drift)
+            rows[2, count] = _observe(x, person.noise_rate)
+            rows[3, count] = _observe(y, person.noise_rate)
             count += 1
     return count
 
 
 @kernel
-def _live(town: CityParameters, seeds: Int64s) -> tuple[Int64s, Int16s]:
-    """Each user's number of records, and their day, slot, x and y. Shape (4, n_rows)."""
-    days = len(town.day_off)
+def _simulate(city: CityParameters, seeds: Int64s) -> tuple[Int64s, Int16s]:
+    """Return each user's number of records, and their day, slot, x and y. Shape (4, n_rows)."""
+    days = len(city.day_off)
     counts = np.empty(len(seeds), np.int64)
     rows = np.empty((4, len(seeds) * days * SLOTS), np.int16)
     places, timeline = np.empty((3, 2 + 4 * days)), np.empty((16, 3))
     count = 0
     for user in range(len(seeds)):
         np.random.seed(seeds[user])
-        person, known, before = _meet_person(town.centres, places), WORK + 1, count
+        person, known, before = _draw_person(city.centres, places), WORK + 1, count
         for day in range(1, days):
-            size, known = _plan_day(person, town.day_off[day], places, known, timeline)
-            if np.random.random() >= person.silence:
-                chance = town.recording[town.day_off[day]]
+            size, known = _plan_day(person, city.day_off[day], places, known, timeline)
+            if np.random.random() >= person.missing_day_rate:
+                chance = city.recording[city.day_off[day]]
                 count = _record_day(person, chance, timeline[:size], day, rows, count)
         counts[user] = count - before
     return counts, rows[:, :count]

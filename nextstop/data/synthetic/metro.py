@@ -84,15 +84,15 @@ def synthesize_transit(users: int = PAPER_USERS, seed: int = 0) -> tuple[pa.Tabl
 
 
 def _taps(metro: Metro, users: range, rng: np.random.Generator) -> pa.Table:
-    """Each user's days, the likeliest to be travelled first, until the taps are used up."""
-    stations, hours, eagerness = _day_plans(metro, len(users), rng)
+    """Generate taps for these users, likeliest travel days first, until there are enough."""
+    stations, hours, propensity = _day_plans(metro, len(users), rng)
     origin, destination = stations[..., :-1], stations[..., 1:]
     rides = (origin != destination).reshape(-1, origin.shape[-1])
     n_taps = round(len(users) * PAPER_RECORDS / PAPER_USERS)
-    by_eagerness = np.argsort(-eagerness.ravel())
+    by_propensity = np.argsort(-propensity.ravel())
     before = np.empty(len(rides), np.int64)
-    n_rides = rides[by_eagerness].sum(axis=1)
-    before[by_eagerness] = np.cumsum(n_rides) - n_rides
+    n_rides = rides[by_propensity].sum(axis=1)
+    before[by_propensity] = np.cumsum(n_rides) - n_rides
     rides &= 2 * (before[:, None] + np.cumsum(rides, axis=1) - 1) < n_taps
     user, day, leg = np.nonzero(rides.reshape(origin.shape))
 
@@ -112,24 +112,24 @@ def _taps(metro: Metro, users: range, rng: np.random.Generator) -> pa.Table:
 def _day_plans(
     metro: Metro, n_users: int, rng: np.random.Generator
 ) -> tuple[Int64s, Float64s, Float64s]:
-    """For each user and day: four stations, the hours of three rides, and the will to make them.
+    """Draw four stations, three departure hours and a travel propensity for each user and day.
 
     A day goes from home to work or an outing, perhaps on to a second outing, and home.
     """
     km = np.linalg.norm(metro.position, axis=1)
-    appeal = np.exp(-km / 5) * rng.lognormal(0, 0.8, len(km))
+    attraction = np.exp(-km / 5) * rng.lognormal(0, 0.8, len(km))
     shape = n_users, DAYS
 
     def pick(weights: Float64s, *size: int) -> Int64s:
         return rng.choice(len(km), size, p=weights / weights.sum())
 
-    home, work = pick(1 + km, n_users, 1), pick(appeal, n_users, 1)
-    favourites = pick(appeal, n_users, FAVOURITES)
+    home, work = pick(1 + km, n_users, 1), pick(attraction, n_users, 1)
+    favourites = pick(attraction, n_users, FAVOURITES)
 
     def outings() -> Int64s:
         choice = np.minimum(rng.geometric(0.45, shape) - 1, FAVOURITES - 1)
         habit = np.take_along_axis(favourites, choice, axis=1)
-        return np.where(rng.random(shape) < 0.25, pick(appeal, *shape), habit)
+        return np.where(rng.random(shape) < 0.25, pick(attraction, *shape), habit)
 
     is_weekday = weekday(FIRST_DAY.astype(np.int64) + DAY_SECONDS * np.arange(DAYS)) < 5
     works = is_weekday & (rng.random(shape) < rng.beta(4, 1, (n_users, 1)))
@@ -142,5 +142,5 @@ def _day_plans(
     leaves = np.where(works, usual, rng.uniform(9, 15, shape))
     moves_on = leaves + np.where(works, rng.normal(9.5, 0.6, shape), rng.uniform(2.5, 5, shape))
     hours = np.stack([leaves, moves_on, moves_on + goes_on * rng.uniform(2, 3.5, shape)], axis=-1)
-    eagerness = rng.normal(0, 0.4, (n_users, 1)) + works + rng.normal(0, 0.7, shape)
-    return stations, hours, eagerness
+    propensity = rng.normal(0, 0.4, (n_users, 1)) + works + rng.normal(0, 0.7, shape)
+    return stations, hours, propensity

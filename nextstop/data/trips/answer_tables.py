@@ -31,7 +31,7 @@ class TripKeys:
     trip_ids: pa.Array
 
     def as_text(self) -> pa.Array:
-        """One text for each trip, the same in any file."""
+        """Make a text key for each trip, which is the same in any file."""
         parts = (ids.cast(pa.string()) for ids in (self.ids.take(self.user), self.trip_ids))
         return pc.binary_join_element_wise(*parts, "\0")
 
@@ -51,7 +51,7 @@ class Truth:
 
 
 def read_ranked(given: TableInput, options: TripOptions) -> tuple[TripKeys, Ranked]:
-    """A table `uid,trip,rank,lat,lng` in any order. Without a `place`, places are cells."""
+    """Read a table `uid,trip,rank,lat,lng` in any order. Without a `place`, places are cells."""
     source = Source(given, options.for_side_tables(), TRIP_ROLES)
     uid, trip, rank = source.require("uid", "trip", "rank")
     place, probability = source.find("place"), source.find("probability")
@@ -83,7 +83,7 @@ def read_ranked(given: TableInput, options: TripOptions) -> tuple[TripKeys, Rank
 
 
 def read_truth(given: TableInput, options: TripOptions) -> Truth:
-    """A table `uid,trip` with `lat,lng` or `place`; or whole trips in any form that we read."""
+    """Read a table `uid,trip` with `lat,lng` or `place`, or whole trips in any supported form."""
     source = Source(given, options.reading, TRIP_ROLES)
     if (
         source.find("time")
@@ -113,12 +113,12 @@ def read_truth(given: TableInput, options: TripOptions) -> Truth:
 
 
 def in_cells(ranked: Ranked, options: TripOptions) -> Ranked:
-    """The same answers, with their cells as their places."""
+    """Replace each ranked place by the cell that it lies in."""
     return replace(ranked, place=_cells(ranked.lat, ranked.lng, options))
 
 
 def _in_any_zone(options: TripOptions) -> TripOptions:
-    """Where trips end does not depend on the local clock."""
+    """Default the time zone to UTC, since where trips end does not depend on the local clock."""
     zone = {"timezone": options.reading.timezone or "UTC"}
     return replace(options, reading=options.reading.model_copy(update=zone))
 

@@ -1,4 +1,4 @@
-"""What a destination model answers, and what it is scored against."""
+"""The predictions of destination models, and the true destinations that they are scored on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -45,7 +45,7 @@ class Located:
 
 
 def destinations_of(trips: Trips) -> Located:
-    """Where whole trips ended, a row each."""
+    """Return the destination of each whole trip, one row for each."""
     ends = trips.points[trips.last]
     place = trips.places.ids.take(ends.place)
     return Located(np.arange(trips.n_trips + 1), place, ends.lat, ends.lng)
@@ -56,7 +56,7 @@ class Ranked(Located):
     """Each prefix's likely destinations, best first: at least one, and no place twice."""
 
     probability: Float64s
-    """A prefix's add up to 1 at most. The rest is elsewhere."""
+    """The probabilities of one prefix sum to at most 1. The rest belongs to unlisted places."""
 
     @classmethod
     def of(

@@ -1,4 +1,4 @@
-"""Where trips begin and end, in a table that does not number them."""
+"""Split points into trips at gaps and stays, for a table that has no trip ids."""
 
 import numpy as np
 

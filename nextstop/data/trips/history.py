@@ -17,9 +17,9 @@ class EarlierTrips:
     """The prefix's user in the history, or -1 for one who has no such trip."""
     first: Int64s
     stop: Int64s
-    """The user's own are `first:stop`, oldest first."""
+    """The user's own earlier trips are `first:stop`, oldest first."""
     everyone: Int64s
-    """Everyone's are `Timeline.order[:everyone]`: those whose `Timeline.rank` is lower."""
+    """All users' earlier trips are `Timeline.order[:everyone]`, whose `Timeline.rank` is lower."""
 
     def __getitem__(self, prefixes: Int64s) -> EarlierTrips:
         own = self.user[prefixes], self.first[prefixes], self.stop[prefixes]
@@ -52,7 +52,7 @@ class Timeline:
         return find_ids(stops, self.history.places.ids)
 
     def before(self, prefixes: Trips) -> EarlierTrips:
-        """Strictly before, so that a prefix cut from the history never sees its own trip."""
+        """Find the trips that ended strictly before each prefix began, so never its own trip."""
         everyone = np.searchsorted(self._ended, prefixes.began, side="left")
         user = find_ids(prefixes.ids, self.history.ids)[prefixes.user]
         lowest = user * np.int64(len(self.order) + 1)

@@ -1,4 +1,4 @@
-"""The latest trips of a table, held out as questions with known answers."""
+"""Hold out the latest trips of a table, as prefixes with known destinations."""
 
 from dataclasses import dataclass, replace
 
@@ -17,12 +17,12 @@ MAX_USERS = 3000
 class HeldOutTrips:
     training: Trips
     history: Trips
-    """It may hold the very trips asked about: a prefix sees only those that ended before it."""
+    """It may include the held-out trips: a prefix sees only those that ended before it began."""
     prefixes: Trips
     truth: Located
 
     def with_missing(self, rate: float, seed: int) -> HeldOutTrips:
-        """Each point lost at this rate, but for origins and the ends of whole trips."""
+        """Drop each point with probability `rate`, except origins and the ends of whole trips."""
         if not 0 <= rate < 1:
             raise InputError(f"--missing-rate is {rate:g}. Give a share from 0 up to 1, like 0.25.")
         if not rate:
@@ -42,10 +42,10 @@ def hold_out_trips(
     seed: int = 0,
     validating: bool = False,
 ) -> HeldOutTrips:
-    """The test trips of `split_in_time`, or when `validating` its validation trips.
+    """Hold out the test trips of `split_in_time`, or when `validating` its validation trips.
 
-    A prefix has `prefix_share` of its trip's points, or a random number. No test trip is anywhere
-    in a validation exam.
+    A prefix has `prefix_share` of its trip's points, or a random number. When `validating`, no
+    test trip is anywhere in the result.
     """
     if prefix_share is not None and not 0 < prefix_share < 1:
         raise InputError(f"--prefix-share is {prefix_share:g}. Give a share between 0 and 1.")
@@ -64,5 +64,5 @@ def hold_out_trips(
     whole = trips.take(held[np.isin(trips.user[held], asked)])
     prefixes = cut_prefixes(whole, seed, prefix_share)
     history = trips.take(seen) if validating else trips
-    exam = HeldOutTrips(trips.take(training), history, prefixes, destinations_of(whole))
-    return exam.with_missing(missing_rate, seed)
+    held_out = HeldOutTrips(trips.take(training), history, prefixes, destinations_of(whole))
+    return held_out.with_missing(missing_rate, seed)

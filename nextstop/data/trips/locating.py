@@ -18,7 +18,7 @@ log = logging.getLogger("nextstop")
 def locate(
     rows: TripRows, stations: Places | None, strict: bool
 ) -> tuple[TripRows, tuple[Places, Int32s] | None]:
-    """The rows with coordinates; and if they name places, those and each row's number among them.
+    """Fill in coordinates. If rows name places, also return those and each row's place number.
 
     A place that `stations` lacks is where its earliest row is. If no row says, that is an error
     when `strict`, and otherwise the place is put in the middle of the stations.
@@ -35,19 +35,21 @@ def locate(
     place = np.append(number, np.int32(-1))[codes]
 
     lat, lng = (np.append(degrees, np.full(len(new), np.nan)) for degrees in (known.lat, known.lng))
-    telling = np.flatnonzero((place >= len(known)) & points.usable)
-    telling = telling[np.argsort(points.time.instant[telling], kind="stable")]
-    told, earliest = np.unique(place[telling], return_index=True)
-    lat[told], lng[told] = points.lat[telling[earliest]], points.lng[telling[earliest]]
+    with_position = np.flatnonzero((place >= len(known)) & points.usable)
+    with_position = with_position[np.argsort(points.time.instant[with_position], kind="stable")]
+    found, earliest = np.unique(place[with_position], return_index=True)
+    first_row = with_position[earliest]
+    lat[found], lng[found] = points.lat[first_row], points.lng[first_row]
     ids = pa.concat_arrays([known.ids, names.take(new)])
-    if (lost := np.isnan(lat)).any():
-        row = int(np.append(lost, False)[place].argmax())
-        fact = f"{points.where(row)}: no coordinates for {listed(ids.filter(lost).to_pylist(), 5)}."
+    if (unknown := np.isnan(lat)).any():
+        row = int(np.append(unknown, False)[place].argmax())
+        missing = listed(ids.filter(unknown).to_pylist(), 5)
+        fact = f"{points.where(row)}: no coordinates for {missing}."
         if strict or not stations:
-            mend = "Add them to --places" if stations else "Give a table place,lat,lng as --places"
-            raise InputError(f"{fact} {mend}.")
+            hint = "Add them to --places" if stations else "Give a table place,lat,lng as --places"
+            raise InputError(f"{fact} {hint}.")
         log.warning(f"{fact} Their prefixes are answered as if from the middle of the network.")
-        lat[lost], lng[lost] = np.median(known.lat), np.median(known.lng)
+        lat[unknown], lng[unknown] = np.median(known.lat), np.median(known.lng)
 
     unplaced = np.isnan(points.lat) & (place >= 0)
     filled = np.where(unplaced, lat[place], points.lat), np.where(unplaced, lng[place], points.lng)

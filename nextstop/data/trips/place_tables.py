@@ -25,7 +25,7 @@ SAME_STATION_KM = 1.0
 
 
 def read_stations(given: TableInput, options: ReadOptions) -> Places:
-    """The places of a table `place,lat,lng`."""
+    """Read the places of a table `place,lat,lng`."""
     source = Source(given, options, PLACE_ROLES)
     names, (lat, lng) = source.read(Ids(source.require("place")[0]), Positions.of(source))
     if np.isnan(lat).any():
@@ -44,7 +44,7 @@ def read_stations(given: TableInput, options: ReadOptions) -> Places:
 def with_features(
     places: Places, given: TableInput, options: ReadOptions, cell_meters: float, strict: bool
 ) -> Places:
-    """`places`, with the features of a table whose rows are summed by place.
+    """Add to `places` the features of a table, whose rows are summed by place.
 
     A row names a place, a challenge cell `x,y` or a position. It has a `category` and perhaps a
     count, as the challenge's POI files do, or else one numeric column for each feature. When
@@ -80,7 +80,7 @@ def with_features(
 def _rows_of_places(
     source: Source, places: Places, cell_meters: float
 ) -> tuple[Int64s, Int64s, list[str]]:
-    """Pairs of a row and a place that it describes, and the columns that say so."""
+    """Match rows to places. Returns the rows, their places, and the names of the key columns."""
     roles = Positions.roles(source)
     has_position, name = all(map(source.find, roles)), source.find("place")
     is_name = name and not (has_position and (places.are_cells or name.lower() in ("id", "name")))
@@ -105,7 +105,7 @@ def _rows_of_places(
 def _around_stations(
     lat: Float64s, lng: Float64s, stations: Places, meters: float
 ) -> tuple[Int64s, Int64s]:
-    """A position counts for every station within `meters`."""
+    """Pair each position with every station within `meters`."""
     from scipy.spatial import KDTree
 
     rows = np.flatnonzero(~np.isnan(lat))

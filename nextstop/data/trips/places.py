@@ -27,7 +27,7 @@ class Features:
         return cls((), np.empty((n_rows, 0), np.float32))
 
     def select(self, names: Sequence[str]) -> Float32s:
-        """These columns in this order, with NaN for one that is absent. Shape (n_rows, n)."""
+        """Select these columns in this order, with NaN for an absent one. Shape (n_rows, n)."""
         chosen = np.full((len(self.values), len(names)), np.nan, np.float32)
         for position, name in enumerate(names):
             if name in self.names:

@@ -1,4 +1,4 @@
-"""Questions made from whole trips: splits in time, prefixes and missing points.
+"""Make test cases from whole trips: splits in time, prefixes and missing points.
 
 Every draw belongs to a seed, a user's id and a trip's start, so it is the same in any subset.
 """
@@ -23,7 +23,7 @@ class Split(NamedTuple):
 
 
 def split_in_time(trips: Trips, validation: float = 0.1, test: float = 0.2) -> Split:
-    """Each user's latest trips to test on, those before to validate on, the rest to train on.
+    """Split each user's trips in time order into training, validation and test trips.
 
     The shares are of the trips from the user's second day on, so a held-out trip has history.
     """
@@ -36,13 +36,13 @@ def split_in_time(trips: Trips, validation: float = 0.1, test: float = 0.2) -> S
     return Split(*map(np.flatnonzero, (~is_held, is_held & ~is_test, is_test)))
 
 
-def sample_trips(trips: Trips, most: int, seed: int) -> Int64s:
-    """The numbers of at most `most` trips, ascending."""
-    return np.sort(np.argsort(draws(trips, seed, "sample"), kind="stable")[:most])
+def sample_trips(trips: Trips, limit: int, seed: int) -> Int64s:
+    """Sample at most `limit` trips, and return their numbers, ascending."""
+    return np.sort(np.argsort(draws(trips, seed, "sample"), kind="stable")[:limit])
 
 
 def cut_prefixes(trips: Trips, seed: int = 0, share: float | None = None) -> Trips:
-    """The start of every trip: `share` of its points, or a random number of them.
+    """Cut every trip to a prefix: `share` of its points, or a random number of them.
 
     A prefix has at least the first point and never the last, so each trip needs two. A trip that
     `Trips.take` repeated is cut anew each time.

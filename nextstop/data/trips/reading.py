@@ -1,4 +1,4 @@
-"""Trips and prefixes, from any table that users have."""
+"""Read trips and prefixes from any supported form of table."""
 
 import logging
 from dataclasses import replace
@@ -41,7 +41,7 @@ MAX_OVERLAP_SECONDS = 12 * 3600
 def read_trips(
     given: TableInput, options: TripOptions = DEFAULT_TRIP_OPTIONS, fitted: TripLayout | None = None
 ) -> Trips:
-    """Whole trips, of two points or more. `fitted` is the layout of the model that they are for."""
+    """Read whole trips, of two points or more. `fitted` is the layout of the model to be used."""
     stations = None
     if options.places is not None:
         stations = read_stations(options.places, options.for_side_tables())
@@ -51,7 +51,7 @@ def read_trips(
 def read_prefixes(
     given: TableInput, history: Trips, options: TripOptions = DEFAULT_TRIP_OPTIONS
 ) -> Trips:
-    """Unfinished trips, read as `history` was. Of a ride's row only the origin is read."""
+    """Read unfinished trips with the layout of `history`. Of a ride, only the origin is read."""
     stations = None if history.places.are_cells else history.places
     prefixes = _read(given, options, history.layout, stations, whole=False)
     if prefixes.places.are_cells != history.places.are_cells:
@@ -77,7 +77,7 @@ def _read(
             "--columns place=NAME."
         )
     rows, named = locate(rows, stations, strict=whole)
-    row_filter = _sift(rows, options)
+    row_filter = _filter_rows(rows, options)
     row_filter.log_dropped()
     order = _time_order(rows, row_filter.keep)
     points = _points(rows, named, order, layout)
@@ -116,7 +116,7 @@ def _rows(given: TableInput, options: TripOptions, layout: TripLayout, whole: bo
     return point_rows(source, layout.context)
 
 
-def _sift(rows: TripRows, options: TripOptions) -> RowFilter:
+def _filter_rows(rows: TripRows, options: TripOptions) -> RowFilter:
     if not len(rows.points.lat):
         raise InputError(f"{rows.points.label}: every row is masked.")
     row_filter = RowFilter(
@@ -170,7 +170,7 @@ def _points(
 def _group(
     rows: TripRows, order: Int64s, points: TripPoints, layout: TripLayout, whole: bool
 ) -> Trips:
-    """Points in the order of `_time_order`, as trips."""
+    """Group points, which are in the order of `_time_order`, into trips."""
     users = rows.points.users
     user = users.codes[order]
     starts = np.diff(user, prepend=-1) != 0

@@ -1,4 +1,4 @@
-"""Each form of table as one list of points: traces, taps, rides and challenge records."""
+"""Convert each form of table to one list of points: traces, taps, rides, challenge records."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -58,13 +58,13 @@ def trip_column(source: Source) -> str | None:
 
 
 def read_named(source: Source, columns: Mapping[str, Column | None]) -> dict[str, Any]:
-    """The results of those columns that the table has, by their keys."""
+    """Read the columns that are not None, and return their results under the same keys."""
     present = {key: column for key, column in columns.items() if column}
     return dict(zip(present, source.read(*present.values()), strict=True))
 
 
 def point_rows(source: Source, context: tuple[str, ...]) -> TripRows:
-    """A row a point: GPS traces, visits with departures, or taps."""
+    """Read a table with one point a row: GPS traces, visits with departures, or taps."""
     place, departure, tap = map(source.find, ("place", "departure", "tap"))
     wanted = _common_columns(source, "time", context) | {
         "position": Positions.of(source) if has_positions(source) or not place else None,
@@ -86,7 +86,7 @@ def point_rows(source: Source, context: tuple[str, ...]) -> TripRows:
 
 
 def ride_rows(source: Source, context: tuple[str, ...], whole: bool) -> TripRows:
-    """Two points for each row. Unless the rides are `whole`, their ends are never read."""
+    """Read two points for each ride. Unless the rides are `whole`, their ends are never read."""
     sides = ("origin", "destination") if whole else ("origin",)
     wanted = _common_columns(source, "start", context)
     for side in sides:
@@ -124,7 +124,7 @@ def ride_rows(source: Source, context: tuple[str, ...], whole: bool) -> TripRows
 
 
 def record_rows(records: Trajectories, label: str) -> TripRows:
-    """Records on a grid. Where that is not on a map, its cells are named places `x_y`.
+    """Convert gridded records. If the grid is not on a map, its cells become places named `x_y`.
 
     They are laid out from latitude and longitude 0, so that distances between them are right.
     """
@@ -183,7 +183,7 @@ def _end_times(source: Source, start: Timestamps, end: Timestamps) -> Timestamps
 
 
 def _joined(parts: list[Labels]) -> Labels:
-    """The rows of several columns of names, one column after another."""
+    """Concatenate several columns of names into one."""
     values = pc.unique(pa.concat_arrays([part.values.cast(pa.string()) for part in parts]))
     codes = [np.append(find_ids(part.values, values), np.int32(-1))[part.codes] for part in parts]
     return Labels(values, np.concatenate(codes))

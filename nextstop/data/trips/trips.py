@@ -27,7 +27,7 @@ from nextstop.data.trips.places import Features, Places
 
 
 class TripLayout(Document):
-    """How a file becomes trips. A model keeps the one that it was fitted with."""
+    """The options that turn a file into trips. A model keeps those that it was fitted with."""
 
     describes = "a trip layout"
 
@@ -40,7 +40,7 @@ class TripLayout(Document):
     gap_minutes: float | None = Field(default=None, gt=0)
     """Where the file numbers no trips, a longer silence ends one. None suits the kind of data."""
     stay_minutes: float = Field(default=20.0, gt=0)
-    """So does staying this long within `stay_meters`."""
+    """Staying this long within `stay_meters` also ends a trip."""
     stay_meters: float = Field(default=200.0, gt=0)
     context: tuple[str, ...] = ()
     """The names of the numeric columns to keep with each point."""
@@ -130,7 +130,7 @@ class Trips:
         offsets: Int64s,
         points: TripPoints,
     ) -> Trips:
-        """From trips in any order. `user` indexes `ids` for each trip."""
+        """Build from trips in any order. `user` indexes `ids` for each trip."""
         began, ended = points.arrival[offsets[:-1]], points.departure[offsets[1:] - 1]
         order = np.lexsort((began, ended, user))
         users, counts = np.unique(user, return_counts=True)
@@ -179,14 +179,14 @@ class Trips:
         return read_only(self.points.departure[self.last], np.int64)
 
     def take(self, trips: NDArray[np.integer[Any]]) -> Trips:
-        """Only these trips, ascending and perhaps repeated, and only their users."""
+        """Keep only these trips, ascending and perhaps repeated, and only their users."""
         users, counts = np.unique(self.user[trips], return_counts=True)
         rows, offsets = rows_of_groups(self.offsets, trips)
         ids, trip_ids = self.ids.take(users), self.trip_ids.take(trips)
         return Trips(self.layout, ids, offsets_of(counts), trip_ids, offsets, self.points[rows])
 
     def where(self, keep: Bools) -> Trips:
-        """The same trips with only the points in `keep`, which has one of each at least."""
+        """Keep only the points in `keep`, which must include at least one of each trip."""
         return replace(self, offsets=offsets_where(self.offsets, keep), points=self.points[keep])
 
     def sha256(self) -> str:

@@ -46,7 +46,7 @@ def test_others_trips_through_a_place_are_those_that_a_plain_search_finds(known,
     history, whole = trips_of(known), trips_of(asked)
     prefixes, timeline = whole.where(whole.position_of_points() == 0), Timeline.of(history)
     passing, stops = PlaceIndex.passing(history, timeline.rank), timeline.stops_of(prefixes)
-    found = others_through(timeline, passing, stops, timeline.before(prefixes), most=99)
+    found = others_through(timeline, passing, stops, timeline.before(prefixes), limit=99)
     for prefix, number in enumerate(prefixes.trip_ids.to_pylist()):
         user, began, _, east = asked[number]
         ended = {trip: span for trip, span in enumerate(known) if span[1] + span[2] < began}

@@ -47,9 +47,13 @@ def test_the_split_is_70_10_20_in_time_from_each_users_second_day(trips):
 
 
 def test_validation_never_holds_a_test_trip(trips):
-    exam = hold_out_trips(trips, validating=True)
-    assert exam.training.trip_ids.to_numpy().max() == 30
-    assert exam.history.trip_ids.to_numpy().max() == exam.prefixes.trip_ids.to_numpy().max() == 34
+    held_out = hold_out_trips(trips, validating=True)
+    assert held_out.training.trip_ids.to_numpy().max() == 30
+    assert (
+        held_out.history.trip_ids.to_numpy().max()
+        == held_out.prefixes.trip_ids.to_numpy().max()
+        == 34
+    )
 
 
 @pytest.mark.parametrize(

@@ -148,10 +148,10 @@ def test_rides_may_have_coordinates_and_end_after_midnight(saved):
 
 def test_taps_pair_up_with_or_without_their_direction():
     taps, stations = synthesize_transit(users=10)
-    told, guessed = (read_trips(t, options(places=stations)) for t in (taps, taps.drop(["tap"])))
+    found, guessed = (read_trips(t, options(places=stations)) for t in (taps, taps.drop(["tap"])))
     names = taps["place"].to_pylist()
     assert (
-        stops(told)
+        stops(found)
         == stops(guessed)
         == list(map(">".join, zip(names[::2], names[1::2], strict=False)))
     )

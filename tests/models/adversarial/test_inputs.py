@@ -14,8 +14,8 @@ from nextstop.data.synthetic.city import synthesize
 from nextstop.data.tasks import training_task
 from nextstop.metrics.regularity import group_of, regularity
 from nextstop.models import registry
-from nextstop.models.adversarial.candidates import MEMORY
-from nextstop.models.adversarial.groups import join_small
+from nextstop.models.adversarial.candidates import MAX_RECORDS
+from nextstop.models.adversarial.groups import merge_small_groups
 from nextstop.models.adversarial.timelines import timed_rows
 
 
@@ -24,16 +24,16 @@ def task():
     return training_task(synthesize(6, masked_users=0, seed=3, days=70)[0])
 
 
-def lesson_of(task, **settings):
-    return registry.create("adversarial", settings).lessons([task])[0]
+def unit_of(task, **settings):
+    return registry.create("adversarial", settings).training_units([task])[0]
 
 
 @pytest.mark.parametrize("settings", [{}, {"candidates": 3, "window": 2}, {"head": "point"}])
 def test_batches_equal_those_of_a_plain_dataset(task, settings):
-    examples = lesson_of(task, feedback=True, validation_days=0, **settings).training
+    examples = unit_of(task, feedback=True, validation_days=0, **settings).training
     dataset = plain.NextRecords(plain.users_of(examples.timelines), examples.settings)
     assert len(dataset) == examples.counts.sum()
-    assert examples.counts.max() > MEMORY
+    assert examples.counts.max() > MAX_RECORDS
     random = np.random.default_rng(0)
     numbers = np.append(np.arange(20), random.choice(len(dataset), 200))
     batch = {name: torch.from_numpy(a) for name, a in examples.batch(numbers, random).items()}
@@ -47,7 +47,7 @@ def test_an_example_cannot_see_its_own_cell_or_later_ones():
     batches = []
     for records in (rows, moved):
         task = training_task(records_of(records))
-        examples = lesson_of(task, validation_days=0).training
+        examples = unit_of(task, validation_days=0).training
         batches.append(examples.batch(np.arange(20), np.random.default_rng(0)))
     assert (
         batches[1].pop("truth")[-1].tolist() == [150, 150] != batches[0].pop("truth")[-1].tolist()
@@ -56,10 +56,10 @@ def test_an_example_cannot_see_its_own_cell_or_later_ones():
 
 
 def test_validation_takes_the_last_days_and_training_the_rest(task):
-    lesson, history = lesson_of(task), task.history
+    unit, history = unit_of(task), task.history
     late = history.day > history.day.max() - 5
     first = np.isin(np.arange(history.n_rows), history.offsets)
-    for examples, rows in ((lesson.validation, late), (lesson.training, ~late & ~first)):
+    for examples, rows in ((unit.validation, late), (unit.training, ~late & ~first)):
         batch = examples.batch(np.arange(examples.counts.sum()), np.random.default_rng(0))
         assert np.array_equal(batch["truth"], np.stack([history.x[rows], history.y[rows]], 1))
 
@@ -101,4 +101,4 @@ def test_groups_have_the_papers_bounds():
     ],
 )
 def test_a_small_group_joins_its_smaller_neighbour(examples, bands):
-    assert join_small(examples, 10) == bands
+    assert merge_small_groups(examples, 10) == bands

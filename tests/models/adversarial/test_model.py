@@ -42,6 +42,7 @@ def predict(model, task, users=None, top=0):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_users_answer_is_the_same_alone_as_among_all(models, city, kind):
     task, top = forecast_task(city[0], 1), 3 * models[kind].has_probabilities
@@ -52,19 +53,24 @@ def test_a_users_answer_is_the_same_alone_as_among_all(models, city, kind):
         assert np.array_equal(alone.top_probability, together.top_probability[rows])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["default", "feedback", "paper"])
 def test_the_batched_rollout_equals_a_loop_over_users_and_slots(models, task, kind):
     users = task.users[:3]
-    forecast, rivals = predict(models[kind], task, users), models[kind].rivals([1, 2, 3, 4])
+    forecast, learner = (
+        predict(models[kind], task, users),
+        models[kind].trained_learner([1, 2, 3, 4]),
+    )
     histories = plain.users_of(Timelines.of(task.history.take(users), task.days_off))
     asked = np.split(timed_rows(forecast, task.days_off), forecast.offsets[1:-1])
     looped = np.concatenate(
-        [plain.roll_out(rivals, *pair) for pair in zip(histories, asked, strict=True)]
+        [plain.roll_out(learner, *pair) for pair in zip(histories, asked, strict=True)]
     )
     # Batches of another size round differently, which may tip a near tie.
     assert np.mean((looped == np.stack([forecast.x, forecast.y], 1)).all(1)) > 0.97
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_saved_or_pickled_model_answers_alike(models, task, kind, tmp_path):
     models[kind].save(tmp_path)
@@ -74,6 +80,7 @@ def test_a_saved_or_pickled_model_answers_alike(models, task, kind, tmp_path):
         assert copy.fingerprint() == models[kind].fingerprint()
 
 
+@pytest.mark.slow
 def test_the_default_beats_the_baselines_on_days_that_it_has_not_seen(models, task, city):
     truth, _ = city[1].take(task.users).at(task.slots(task.users))
 
@@ -88,6 +95,7 @@ def test_the_default_beats_the_baselines_on_days_that_it_has_not_seen(models, ta
     assert days["geobleu"] > mode["geobleu"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_step_reads_the_true_rows_before_it_and_no_others(models, city, kind):
     task, truth = hold_out(city[0].observed(), 4, "next-step")
@@ -104,6 +112,7 @@ def test_a_step_reads_the_true_rows_before_it_and_no_others(models, city, kind):
     assert np.mean(first.cells()[after_a_moved_row] != second.cells()[after_a_moved_row]) > 0.2
 
 
+@pytest.mark.slow
 def test_top_cells_are_distinct_own_cells_in_order_of_probability(models, task):
     forecast = predict(models["default"], task, task.users[:1], top=40)
     probability, own = forecast.top_probability, set(rows_of(task.history.take(task.users[:1])))
@@ -116,6 +125,7 @@ def test_top_cells_are_distinct_own_cells_in_order_of_probability(models, task):
     assert not models["paper"].has_probabilities
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["default", "feedback"])
 def test_masked_rows_before_between_and_without_records_are_answered(models, kind):
     rows = [(1, 0, 3, 999, 999), (1, 1, 3, 5, 6), (1, 2, 3, 999, 999), (1, 2, 4, 999, 999)]
@@ -125,13 +135,15 @@ def test_masked_rows_before_between_and_without_records_are_answered(models, kin
     assert [row[3:] for row in answers] == [(5, 6)] * 5 + [(70, 80)]
 
 
+@pytest.mark.slow
 def test_each_group_has_its_own_network_and_a_merger_is_announced(models, task, caplog):
     assert len(models["groups"].weights()) > 2
     model = registry.create("adversarial", {"groups": True, "smallest_group": 10**6})
-    assert [lesson.name for lesson in model.lessons([task])] == ["all-users"]
+    assert [unit.name for unit in model.training_units([task])] == ["all-users"]
     assert "these share one: group 1 has" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["default", "paper"])
 def test_an_explanation_has_the_predicted_cells_and_the_last_records(models, task, kind):
     model, user = models[kind], int(task.users[0])
@@ -141,6 +153,7 @@ def test_an_explanation_has_the_predicted_cells_and_the_last_records(models, tas
     assert tables["The window at the start"]["y"].to_pylist() == last.tolist()
 
 
+@pytest.mark.slow
 def test_data_that_the_model_cannot_use_is_refused(models):
     rows = [(1, 0, 0, 5, 6), (1, 1, 0, 999, 999)]
     with pytest.raises(InputError, match="same --cell-meters"):

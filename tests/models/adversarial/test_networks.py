@@ -11,10 +11,10 @@ from nextstop.models.adversarial.networks import Coordinates, EncoderLayer
 
 
 def learner_and_batch(city, **settings):
-    lesson = registry.create("adversarial", settings).lessons([training_task(city[0])])[0]
-    arrays = lesson.training.batch(np.arange(100, 164), np.random.default_rng(0))
+    unit = registry.create("adversarial", settings).training_units([training_task(city[0])])[0]
+    arrays = unit.training.batch(np.arange(100, 164), np.random.default_rng(0))
     torch.manual_seed(0)
-    return lesson.learner(), {name: torch.from_numpy(array) for name, array in arrays.items()}
+    return unit.learner(), {name: torch.from_numpy(array) for name, array in arrays.items()}
 
 
 def test_the_encoder_layer_is_torchs_own():
@@ -27,17 +27,17 @@ def test_the_encoder_layer_is_torchs_own():
 
 def test_the_point_heads_losses_are_the_papers_equations(city):
     settings = {"preset": "paper", "coordinates": "offset", "unit_cells": 2, "distance_weight": 3}
-    rivals, batch = learner_and_batch(city, groups=False, **settings)
-    critic, last = rivals.modules["discriminator"], batch["window"][:, -1]
+    learner, batch = learner_and_batch(city, groups=False, **settings)
+    critic, last = learner.modules["discriminator"], batch["window"][:, -1]
     window, truth = (batch["window"] - last[:, None]) / 2, (batch["truth"] - last) / 2
-    guess = rivals.generator(batch)[:, 0]
+    guess = learner.generator(batch)[:, 0]
 
     def plausible(point):
         first = torch.cat([critic.window.weight, critic.point.weight], 1)
         hidden = torch.cat([window.flatten(1), point], 1) @ first.T + critic.window.bias
         return critic.verdict(critic.hidden(hidden.relu()).relu()).sigmoid()[:, 0]
 
-    losses = rivals.losses(rivals.modules, batch)
+    losses = learner.losses(learner.modules, batch)
     caught = -plausible(truth).log() - (1 - plausible(guess)).log()
     fooling = -plausible(guess).log() + 3 * (truth - guess).square().sum(1)
     torch.testing.assert_close(losses["discriminator"], caught.mean())
@@ -45,9 +45,9 @@ def test_the_point_heads_losses_are_the_papers_equations(city):
 
 
 def test_the_discriminator_moves_the_choice_heads_probabilities(city):
-    rivals, batch = learner_and_batch(city)
-    fooling = rivals.losses(rivals.modules, batch)["fooling"]
-    assert torch.autograd.grad(fooling, rivals.generator.head.score.weight)[0].abs().sum() > 0
+    learner, batch = learner_and_batch(city)
+    fooling = learner.losses(learner.modules, batch)["fooling"]
+    assert torch.autograd.grad(fooling, learner.generator.head.score.weight)[0].abs().sum() > 0
     assert "discriminator" not in learner_and_batch(city, adversarial_weight=0)[0].modules
 
 
@@ -59,6 +59,7 @@ def test_coordinates_lead_back_to_their_cells(kind):
     assert torch.equal(coordinates.decode(coordinates.encode(cells, batch), batch), cells)
 
 
+@pytest.mark.slow
 def test_of_two_destinations_the_plain_model_predicts_the_middle_and_the_adversarial_one_either():
     """Every morning, people leave cell 100, 120 for 90, 100 or 110, 100 by the toss of a coin."""
     coins = np.random.default_rng(0).choice([90, 110], (40, 40))
@@ -99,7 +100,7 @@ def test_settings_that_cannot_train_are_refused(settings, cause):
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_bfloat16_changes_the_losses_by_little(city, preset):
-    rivals, batch = learner_and_batch(city, preset=preset, groups=False)
+    learner, batch = learner_and_batch(city, preset=preset, groups=False)
     with torch.autocast("cpu", torch.bfloat16):
-        mixed = rivals.losses(rivals.modules, batch)
-    torch.testing.assert_close(mixed, rivals.losses(rivals.modules, batch), rtol=0.01, atol=0.01)
+        mixed = learner.losses(learner.modules, batch)
+    torch.testing.assert_close(mixed, learner.losses(learner.modules, batch), rtol=0.01, atol=0.01)

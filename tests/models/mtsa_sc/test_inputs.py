@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from nextstop.data.spatial.distances import KM_PER_DEGREE, from_space
 from nextstop.data.trips.history import Timeline
 from nextstop.models.mtsa_sc import MtsaSc, MtsaScSettings
-from nextstop.models.mtsa_sc.gaps import Blanked, make_gaps, open_gaps
-from nextstop.models.mtsa_sc.history import choose
+from nextstop.models.mtsa_sc.gaps import MaskedTrips, make_gaps, open_gaps
+from nextstop.models.mtsa_sc.history import select_trips
 from nextstop.models.mtsa_sc.visits import Visits
 from nextstop.models.mtsa_sc.vocabulary import Vocabulary, graph_embedding
 from nextstop.models.route.index import TripIndex
@@ -18,9 +18,9 @@ from nextstop.models.route.index import TripIndex
 ANSWERS = {"destination", "destination_position", "hidden_place"}
 
 
-def visits_of(blanked):
-    vocabulary = Vocabulary.of(blanked.trips)
-    return Visits.of(blanked, vocabulary, vocabulary.place_numbers(blanked.trips.places))
+def visits_of(masked):
+    vocabulary = Vocabulary.of(masked.trips)
+    return Visits.of(masked, vocabulary, vocabulary.place_numbers(masked.trips.places))
 
 
 def straight(minutes):
@@ -30,16 +30,16 @@ def straight(minutes):
 def test_points_in_one_place_become_a_visit_with_the_papers_time_fields():
     points = [(0, 0.1, 0.1), (10, 0.2, 0.1), (28, 0.3, 0.1), (30, 0.7, 0.1)]
     tuesday_11_35 = MONDAY + DAY + 11 * HOUR + 35 * 60
-    visits = visits_of(Blanked.nowhere(trips_of([("u", tuesday_11_35, points)])))
+    visits = visits_of(MaskedTrips.unmasked(trips_of([("u", tuesday_11_35, points)])))
     assert visits.time.tolist() == [[46, 48, 1], [48, 48, 1]]
     assert visits.shift[0] * 900 == pytest.approx([300, 180])
 
 
 @given(st.integers(1, 60), st.integers(3, 16))
-def test_an_outline_keeps_the_first_visit_the_last_few_and_an_even_spread(length, most):
-    visits = visits_of(Blanked.nowhere(straight(range(length))))
-    (rows,), (backwards,) = (visits.outline(np.array([0]), most, flag) for flag in (False, True))
-    kept, tail = min(length, most), min(length, most // 3)
+def test_a_subsample_keeps_the_first_visit_the_last_few_and_an_even_spread(length, limit):
+    visits = visits_of(MaskedTrips.unmasked(straight(range(length))))
+    (rows,), (backwards,) = (visits.subsample(np.array([0]), limit, flag) for flag in (False, True))
+    kept, tail = min(length, limit), min(length, limit // 3)
     assert (rows[kept:] == -1).all()
     assert rows[0] == 0
     assert rows[kept - tail : kept].tolist() == list(range(length - tail, length))
@@ -49,7 +49,7 @@ def test_an_outline_keeps_the_first_visit_the_last_few_and_an_even_spread(length
 
 
 @pytest.mark.parametrize(
-    ("minutes", "most", "blanks"),
+    ("minutes", "limit", "blanks"),
     [
         ([0, 1, 2, 6, 7], 30, [3, 4, 5]),
         ([0, 1, 2, 6, 7], 1, [4]),
@@ -59,8 +59,8 @@ def test_an_outline_keeps_the_first_visit_the_last_few_and_an_even_spread(length
         ([0], 30, []),
     ],
 )
-def test_a_gap_is_a_step_much_longer_than_the_usual_one(minutes, most, blanks):
-    opened = open_gaps(straight(minutes), most)
+def test_a_gap_is_a_step_much_longer_than_the_usual_one(minutes, limit, blanks):
+    opened = open_gaps(straight(minutes), limit)
     assert ((opened.trips.points.arrival[opened.blank] - MONDAY) / 60).tolist() == blanks
     assert ((opened.observed().points.arrival - MONDAY) / 60).tolist() == minutes
     visits = visits_of(opened)
@@ -72,14 +72,14 @@ def test_a_hidden_point_shows_nothing_but_its_time():
     rows = [(user, start, [(*p, p[1]) for p in path]) for user, start, path in commutes(days=3)]
     trips = trips_of(rows, context=["rain"])
     vocabulary = Vocabulary.of(trips)
-    blanked = make_gaps(trips, 0.3, np.random.default_rng(0))
-    points, blank = blanked.trips.points, blanked.blank
+    masked = make_gaps(trips, 0.3, np.random.default_rng(0))
+    points, blank = masked.trips.points, masked.blank
     assert blank.any()
-    assert not blank[[*blanked.trips.first, *blanked.trips.last]].any()
+    assert not blank[[*masked.trips.first, *masked.trips.last]].any()
     other = points[np.where(blank, 0, np.arange(len(points)))]
-    moved = Blanked(replace(blanked.trips, points=replace(other, arrival=points.arrival)), blank)
+    moved = MaskedTrips(replace(masked.trips, points=replace(other, arrival=points.arrival)), blank)
     numbers = vocabulary.place_numbers(trips.places)
-    one, another = (vars(Visits.of(each, vocabulary, numbers)) for each in (blanked, moved))
+    one, another = (vars(Visits.of(each, vocabulary, numbers)) for each in (masked, moved))
     np.testing.assert_equal(one, another)
 
 
@@ -88,7 +88,7 @@ def test_a_hidden_point_shows_nothing_but_its_time():
 def test_neither_the_destination_nor_later_trips_reach_the_input(choice, is_training):
     rows, asked = commutes(users=1, days=10), 12
     trips = trips_of(rows)
-    (lesson,) = MtsaSc(MtsaScSettings(history_choice=choice)).lessons(trips)
+    (unit,) = MtsaSc(MtsaScSettings(history_choice=choice)).training_units(trips)
 
     def batch(moved_from):
         """The asked trip, many times over, with everything from one point on moved elsewhere."""
@@ -97,7 +97,7 @@ def test_neither_the_destination_nor_later_trips_reach_the_input(choice, is_trai
         times = {"arrival": trips.points.arrival + 600 * moved}
         points = replace(elsewhere, **times, departure=times["arrival"])
         changed = replace(trips, points=points)
-        examples = replace(lesson.training, trips=changed, is_training=is_training)
+        examples = replace(unit.training, trips=changed, is_training=is_training)
         return examples.batch(np.full(100, asked), np.random.default_rng(0))
 
     def differing(one, other):
@@ -117,12 +117,12 @@ def test_likeness_finds_an_old_trip_on_the_same_road_and_the_way_back():
     )
     timeline = Timeline.of(history)
 
-    def chosen(choice):
+    def selected(choice):
         settings = MtsaScSettings(history_trips=4, history_choice=choice)
-        return choose(TripIndex.of(timeline), prefixes, timeline.before(prefixes), settings)
+        return select_trips(TripIndex.of(timeline), prefixes, timeline.before(prefixes), settings)
 
-    assert chosen("recent").trip.tolist() == [[29, 28, 27, 26]] * 2
-    like = chosen("likeness")
+    assert selected("recent").trip.tolist() == [[29, 28, 27, 26]] * 2
+    like = selected("likeness")
     assert like.trip[:, 0].tolist() == [0, 0]
     assert like.backwards[:, 0].tolist() == [False, True]
     assert like.lat[:, 0] * KM_PER_DEGREE == pytest.approx([6.2, 0.2])

@@ -38,12 +38,13 @@ def answers(model, prefixes, history=HISTORY):
 
 
 def learner_and_batch(name, **settings):
-    (lesson,) = registry.create(name, SMALL | settings).lessons(HISTORY)
-    arrays = lesson.training.batch(np.arange(0, 160, 8), np.random.default_rng(0))
+    (unit,) = registry.create(name, SMALL | settings).training_units(HISTORY)
+    arrays = unit.training.batch(np.arange(0, 160, 8), np.random.default_rng(0))
     torch.manual_seed(0)
-    return lesson.learner(), {name: torch.from_numpy(array) for name, array in arrays.items()}
+    return unit.learner(), {name: torch.from_numpy(array) for name, array in arrays.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "settings"),
     [*((name, {}) for name in NETWORKS), ("mtsa-sc", {"preset": "paper", "epochs": 40})],
@@ -57,6 +58,7 @@ def test_each_network_learns_where_commuters_go(name, settings):
     assert (np.diff(ranked.probability)[ranked.rank[1:] > 1] <= 0).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_prefix_gets_the_same_answer_alone_as_in_a_file(name):
     model, prefixes = trained(name), cut_prefixes(LATER.take(np.arange(0, LATER.n_trips, 3)))
@@ -80,6 +82,7 @@ def test_neither_the_amount_nor_the_content_of_padding_changes_an_output(name):
     torch.testing.assert_close(network(padded), network(batch), rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NETWORKS)
 def test_trips_that_end_after_a_prefix_began_change_no_answer(name):
     first_of_each = SPLIT.test[np.unique(TOWN.user[SPLIT.test], return_index=True)[1]]
@@ -87,6 +90,7 @@ def test_trips_that_end_after_a_prefix_began_change_no_answer(name):
     assert answers(trained(name), prefixes, TOWN) == answers(trained(name), prefixes, HISTORY)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NETWORKS)
 def test_strangers_in_another_town_get_their_own_destinations(name):
     town = trips_of(commutes(users=2, days=8, east=900, name="stranger"))
@@ -97,6 +101,7 @@ def test_strangers_in_another_town_get_their_own_destinations(name):
     assert ranked.lng.min() * KM_PER_DEGREE > 890
 
 
+@pytest.mark.slow
 def test_one_point_from_a_new_user_gets_an_answer_here_and_far_away():
     points = {"here": (0, -3.25, 0.25), "off the roads": (0, -9.0, -9.0), "abroad": (0, 900, 900)}
     prefixes = trips_of([(user, NEXT_YEAR, [point]) for user, point in points.items()])
@@ -106,6 +111,7 @@ def test_one_point_from_a_new_user_gets_an_answer_here_and_far_away():
     assert (abroad["lat"] * KM_PER_DEGREE, abroad["probability"]) == (pytest.approx(900), 0)
 
 
+@pytest.mark.slow
 def test_recovery_follows_the_road_round_a_corner():
     model = trained("mtsa-sc", epochs=40, patience=40, mask_share=0.4, recovery_weight=2, dropout=0)
     whole = drive((-3.25, 5.25), (0.25, 0.25), (8.25, -2.25))[:22]
@@ -119,6 +125,7 @@ def test_recovery_follows_the_road_round_a_corner():
     assert haversine_km(found.lat, found.lng, *truth).mean() < haversine_km(*line, *truth).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "settings"), [("gru", {}), ("mtsa-sc", {"multi_task": False})])
 def test_a_network_without_the_recovery_task_refuses_to_fill_gaps(name, settings):
     model = trained(name, epochs=1, **settings)
@@ -126,6 +133,7 @@ def test_a_network_without_the_recovery_task_refuses_to_fill_gaps(name, settings
         model.recover(model.prepare(HISTORY), cut_prefixes(LATER))
 
 
+@pytest.mark.slow
 def test_a_context_column_decides_what_nothing_else_can():
     rain = np.random.default_rng(0).integers(2, size=160)
     roads = [drive((0.25, 0.25), (3.25, 0.25), (3.25, north), step_km=1) for north in (-0.75, 1.25)]
@@ -143,6 +151,7 @@ def test_a_context_column_decides_what_nothing_else_can():
     assert tally["prefixes without the column rain, taken as its mean"] == 30
 
 
+@pytest.mark.slow
 def test_place_features_are_used_and_saved(tmp_path):
     def with_features(values):
         places = replace(HISTORY.places, features=Features(("shops",), values[:, None]))
@@ -158,6 +167,7 @@ def test_place_features_are_used_and_saved(tmp_path):
     assert answers(with_features(shops[::-1]), prefixes) != answers(model, prefixes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_saved_or_pickled_network_answers_alike(name, tmp_path):
     model, prefixes = trained(name), cut_prefixes(LATER)
@@ -219,6 +229,7 @@ def test_an_untrained_network_says_how_to_train_it():
         registry.create("gru").prepare(HISTORY)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_network_trained_on_a_gpu_answers_alike_there_and_on_a_cpu(name, tmp_path):

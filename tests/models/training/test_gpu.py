@@ -14,6 +14,7 @@ from nextstop.models.forecaster import Request
 from nextstop.models.training import Observer, run_plan
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
     pytest.mark.parametrize("preset", ["default", "paper"]),
 ]

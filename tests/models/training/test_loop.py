@@ -75,7 +75,7 @@ def test_training_stops_early_and_returns_the_best_epoch(tmp_path):
     assert {"optimisers/line/0/exp_avg", "optimisers/critic/0/exp_avg"} <= best.keys()
 
 
-def test_each_lesson_stops_by_itself(tmp_path):
+def test_each_unit_stops_by_itself(tmp_path):
     settings = {"epochs": 6, "patience": 2, "learning_rate": 0.003}
     plan, (worsening,) = line_plan(**settings), line_plan(validation_slope=-3).lessons
     plan = replace(

@@ -1,4 +1,4 @@
-"""Tables as people have them, read into typed arrays."""
+"""Read users' tables, in any supported format, into typed arrays."""
 
 from nextstop.data.io.tables.columns import BadValue, Column, Floats, Integers
 from nextstop.data.io.tables.ids import Ids, Labels

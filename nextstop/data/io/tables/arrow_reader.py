@@ -1,4 +1,4 @@
-"""Arrow's streaming CSV reader, made to let go of Python before its caller goes on.
+"""Arrow's streaming CSV reader, wrapped to release its Python objects before it returns.
 
 It reads ahead on a thread of its own, even after an error. If that thread calls or frees a Python
 object while the interpreter exits, the process aborts or hangs.
@@ -18,7 +18,7 @@ BUFFER_BYTES = 1 << 16
 RaggedRowHandler = Callable[[csv.InvalidRow], str]
 
 
-class _Loan:
+class _StreamProxy:
     """The only Python object that the reader holds."""
 
     closed = False
@@ -28,7 +28,7 @@ class _Loan:
 
     def read(self, size: int) -> Any:
         stream = self.stream
-        del self  # or an error's traceback would keep the loan
+        del self  # or an error's traceback would keep the proxy alive
         return b"" if stream is None else stream.read(size)
 
     def close(self) -> None:
@@ -45,20 +45,20 @@ def read_batches(
     converting: csv.ConvertOptions,
     on_ragged_row: RaggedRowHandler | None = None,
 ) -> Generator[pa.RecordBatch]:
-    """The batches of a stream of UTF-8."""
-    loan = _Loan(stream, on_ragged_row)
-    lent = weakref.ref(loan)
+    """Yield the record batches of a stream of UTF-8 text."""
+    proxy = _StreamProxy(stream, on_ragged_row)
+    reference = weakref.ref(proxy)
     try:
         yield from csv.open_csv(
             # Through a buffer, so that the blocks are copies and not Python's bytes.
-            pa.input_stream(pa.PythonFile(loan, "r"), None, BUFFER_BYTES),
+            pa.input_stream(pa.PythonFile(proxy, "r"), None, BUFFER_BYTES),
             reading,
-            csv.ParseOptions(**parsing, invalid_row_handler=on_ragged_row and loan),
+            csv.ParseOptions(**parsing, invalid_row_handler=on_ragged_row and proxy),
             converting,
         )
     finally:
-        loan.close()
-        del loan
+        proxy.close()
+        del proxy
         deadline = time.monotonic() + RETURN_SECONDS
-        while lent() is not None and time.monotonic() < deadline:
+        while reference() is not None and time.monotonic() < deadline:
             time.sleep(1e-4)

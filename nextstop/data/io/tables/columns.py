@@ -35,11 +35,11 @@ class Column:
         self.name = names[0]
 
     def convert(self, *values: pa.Array) -> Any:
-        """One block of each named column, in a compact form. `BadValue` counts from the block."""
+        """Convert one block of each named column. `BadValue` rows count from the block's start."""
         raise NotImplementedError
 
     def combine(self, blocks: list[Any], from_text: bool) -> Any:
-        """The result, from every converted block. `BadValue` counts from the table's start."""
+        """Combine all converted blocks. `BadValue` rows count from the table's start."""
         return joined(blocks)
 
 
@@ -85,7 +85,7 @@ class Integers(Column):
 
 
 def numbers(values: pa.Array, name: str, small: bool = False) -> Float64s:
-    """Numbers of any type, or their text with a decimal point or comma. NaN where missing."""
+    """Convert numbers of any type, or text with a decimal point or comma. NaN where missing."""
     parsed = values
     if pa.types.is_string(values.type):
         text = without_missing(values)
@@ -115,7 +115,7 @@ def is_number(kind: pa.DataType) -> bool:
 
 
 def without_missing(text: pa.Array) -> pa.Array:
-    """The text without spaces around it, and null where it is empty or says NA or the like."""
+    """Trim the text, and make it null where it is empty or says NA or the like."""
     text = pc.ascii_trim_whitespace(text)
     missing = is_true(pc.less_equal(pc.binary_length(text), 4)).copy()
     missing[missing] = matches(text.filter(missing), MISSING_WORDS)
@@ -154,7 +154,7 @@ def overlong_row(values: pa.Array) -> int | None:
 
 
 def _lengths(values: pa.Array) -> pa.Array | None:
-    """Each value's bytes, if any has too many."""
+    """Return each value's length in bytes, or None if none is over the limit."""
     if values.type in (pa.string_view(), pa.binary_view()):
         # Each view is four 32-bit fields, of which the first is its length.
         fields = np.frombuffer(values.buffers()[1] or b"", np.int32)
@@ -171,7 +171,7 @@ def too_long(name: str) -> str:
 
 
 def shown(value: object) -> str:
-    """A value as a message quotes it: short, and with no control characters."""
+    """Format a value for a message: short, and with no control characters."""
     if value is None or not str(value).strip():
         return "empty"
     text = repr(value.strip()) if isinstance(value, str) else str(value)
@@ -182,14 +182,14 @@ def counted(count: SupportsIndex, noun: str) -> str:
     return f"{int(count):,} {noun}{'' if int(count) == 1 else 's'}"
 
 
-def listed(names: Sequence[object], most: int = 20) -> str:
-    """Names for a message, separated by commas."""
-    texts = [text if text.isprintable() else repr(text) for text in map(str, names[:most])]
-    return ", ".join(text[:40] for text in texts) + (", ..." if len(names) > most else "")
+def listed(names: Sequence[object], limit: int = 20) -> str:
+    """Format at most `limit` names for a message, separated by commas."""
+    texts = [text if text.isprintable() else repr(text) for text in map(str, names[:limit])]
+    return ", ".join(text[:40] for text in texts) + (", ..." if len(names) > limit else "")
 
 
 def joined(blocks: list[NDArray[Any]]) -> NDArray[Any]:
-    """The blocks end to end, along their last axis. The list is emptied, to free them."""
+    """Concatenate blocks along their last axis. The list is emptied, to free them."""
     whole = np.concatenate(blocks, axis=-1)
     blocks.clear()
     return whole

@@ -1,4 +1,4 @@
-"""CSV and its kin, streamed through Arrow's reader."""
+"""Read CSV and other delimited text as a stream, through Arrow's reader."""
 
 import csv
 import io
@@ -22,7 +22,7 @@ from nextstop.errors import InputError
 
 
 class DelimitedFile(Part):
-    """Delimited text, with the line of each row.
+    """A file of delimited text, which can report the line number of each row.
 
     Arrow does not count lines. While rows are regular, one a line, a sum gives them. Past the
     first blank row or quoted line end, a message's line is found by reading the file again.
@@ -45,30 +45,30 @@ class DelimitedFile(Part):
         return dict(zip(self.names, self.layout.first_row, strict=False)).get(name)
 
     def batches(self, wanted: Wanted) -> Iterator[pa.RecordBatch]:
-        """Parsed by Arrow as the types wanted while that works, and as text from there on."""
+        """Yield batches of the wanted types while Arrow can parse those, and then of text."""
         places = [self.names.index(name) for name in wanted]
         self._regular_rows, self._regular = 0, True
         try:
             if not (any(wanted.values()) and (yield from self._typed(places, wanted))):
                 yield from self._text(places)
         except READ_ERRORS as error:
-            raise self._damaged(self._first_unsure_line, error) from error
+            raise self._damaged(self._first_irregular_line, error) from error
         except UnicodeError as error:
             raise self._not_text(self.label) from error
 
     def where(self, row: int) -> str:
         if row < self._regular_rows:
             return f"{self.label}, line {self.layout.lines_above + row + 1}"
-        records = self._unsure_records()
+        records = self._irregular_records()
         filled = filter(str.strip, map("".join, records))
         next(islice(filled, row - self._regular_rows, None), None)
-        return f"{self.label}, line {self._first_unsure_line + records.line_num - 1}"
+        return f"{self.label}, line {self._first_irregular_line + records.line_num - 1}"
 
     def where_header(self) -> str:
         return f"{self.label}, line {max(self.layout.lines_above, 1)}"
 
     @property
-    def _first_unsure_line(self) -> int:
+    def _first_irregular_line(self) -> int:
         return self.layout.lines_above + self._regular_rows + 1
 
     def _typed(self, places: list[int], wanted: Wanted) -> Generator[pa.RecordBatch, None, bool]:
@@ -154,7 +154,7 @@ class DelimitedFile(Part):
 
     def _refuse_malformed(self) -> bool:
         """Raise for a row that is too long, ragged or badly quoted. Returns if there are rows."""
-        records, line = self._unsure_records(strict=True), self._first_unsure_line
+        records, line = self._irregular_records(strict=True), self._first_irregular_line
         try:
             for fields in records:
                 if len(fields) != len(self.names) and "".join(fields).strip():
@@ -162,19 +162,19 @@ class DelimitedFile(Part):
                         f"{self.label}, line {line}: {len(fields)} values, where the table has "
                         f"{len(self.names)} columns: {shown(self.layout.delimiter.join(fields))}."
                     )
-                line = self._first_unsure_line + records.line_num
+                line = self._first_irregular_line + records.line_num
         except csv.Error as error:
             raise InputError(f"{self.label}, line {line}: a quote is left open.") from error
         return bool(records.line_num)
 
-    def _unsure_records(self, strict: bool = False) -> Any:
-        """Python's reader, which counts lines, over the rows after the regular ones."""
+    def _irregular_records(self, strict: bool = False) -> Any:
+        """Read the rows after the regular ones with Python's reader, which counts lines."""
         csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
-        lines = self._lines(self._first_unsure_line)
+        lines = self._lines(self._first_irregular_line)
         return csv.reader(lines, delimiter=self.layout.delimiter, strict=strict)
 
     def _lines(self, number: int = 1) -> Iterator[str]:
-        """The lines from this one on."""
+        """Yield the file's lines, starting at line `number`."""
         encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         try:
             with io.TextIOWrapper(open_stream(self.location), encoding, "replace") as text:

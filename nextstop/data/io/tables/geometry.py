@@ -13,7 +13,7 @@ _EWKB_SRID = 0x20000000
 
 
 def coordinates(points: pa.Array, name: str) -> tuple[Float64s, Float64s]:
-    """East and north of each point, NaN where there is none."""
+    """Return the x (east) and y (north) of each point, NaN where there is none."""
     if pa.types.is_binary(points.type):
         return _from_wkb(points, name)
     if pa.types.is_string(points.type):

@@ -1,4 +1,4 @@
-"""Where a table starts in delimited text, found by looking for the columns that we know."""
+"""Find the delimiter and the header of delimited text, by looking for known column names."""
 
 import csv
 import re
@@ -28,35 +28,35 @@ def find_layout(lines: Sequence[str], known: Collection[str]) -> TextLayout:
     The header is the line that names the most known columns. With none, columns are numbered
     from 1, unless they are the challenge's five.
     """
-    most, mark, line = 0, ",", 0
+    best_count, sep, line = 0, ",", 0
     for number, text in enumerate(lines):
-        if most >= 2 and any(map(_is_number, _split(text, mark))):
+        if best_count >= 2 and any(map(_is_number, _split(text, sep))):
             break  # the data has begun
         for delimiter in DELIMITERS:
             names = {folded(name) for name in _split(text, delimiter) if not _is_number(name)}
-            if (named := sum(name in known for name in names)) > most:
-                most, mark, line = named, delimiter, number
-    if most < 2:
-        mark, line = _first_full_line(lines)
-        if any(map(_is_number, first := _split(lines[line], mark))):
-            return TextLayout(mark, _unnamed(first), line, first)
-    rows = (_split(text, mark) for text in lines[line:])
+            if (named := sum(name in known for name in names)) > best_count:
+                best_count, sep, line = named, delimiter, number
+    if best_count < 2:
+        sep, line = _first_full_line(lines)
+        if any(map(_is_number, first := _split(lines[line], sep))):
+            return TextLayout(sep, _unnamed(first), line, first)
+    rows = (_split(text, sep) for text in lines[line:])
     header, below = next(rows), next(filter(any, rows), [])
     if not any(below[len(header) :]):  # a separator may end the rows and not the header
         header += below[len(header) :]
     while len(header) > len(below) > 0 and not header[-1]:
         header.pop()
-    return TextLayout(mark, header, line + 1, below)
+    return TextLayout(sep, header, line + 1, below)
 
 
 def _first_full_line(lines: Sequence[str]) -> tuple[str, int]:
-    """The delimiter that splits most lines alike, and the first line that is no mere title."""
-    splits = {mark: [_split(line, mark) for line in lines] for mark in DELIMITERS}
-    widths = {mark: _usual_width(rows) for mark, rows in splits.items()}
+    """Find the delimiter that splits most lines alike, and the first line that is not a title."""
+    splits = {sep: [_split(line, sep) for line in lines] for sep in DELIMITERS}
+    widths = {sep: _usual_width(rows) for sep, rows in splits.items()}
     # Decimal commas can outnumber semicolons, so the comma is the last resort.
-    mark = max(widths, key=lambda mark: (widths[mark] > 1, mark != ",", widths[mark]))
-    filled = [sum(map(bool, fields)) for fields in splits[mark]]
-    return mark, next((line for line, count in enumerate(filled) if 2 * count > max(filled)), 0)
+    sep = max(widths, key=lambda sep: (widths[sep] > 1, sep != ",", widths[sep]))
+    filled = [sum(map(bool, fields)) for fields in splits[sep]]
+    return sep, next((line for line, count in enumerate(filled) if 2 * count > max(filled)), 0)
 
 
 def row_above(lines: Sequence[str], layout: TextLayout) -> int | None:

@@ -1,4 +1,4 @@
-"""Ids of any type, which come back as the user wrote them."""
+"""Read ids of any type, so that they can be written back as the user wrote them."""
 
 import logging
 import re
@@ -39,11 +39,11 @@ class Labels:
     values: pa.Array
     """The distinct ids, int64 or text, ascending."""
     codes: Int32s
-    """Each row's place in `values`, or -1 where an optional id is missing."""
+    """Each row's index into `values`, or -1 where an optional id is missing."""
 
 
 class Ids(Column):
-    """Ids. Those in delimited text become numbers only if all are, with no leading zeros."""
+    """A column of ids. In delimited text they become numbers only if all are, with no leading 0."""
 
     row_bytes = 8
 
@@ -69,7 +69,7 @@ class Ids(Column):
         ids = pc.if_else(pc.equal(text, ""), None, text)
         if from_text:
             ids = pc.replace_substring_regex(ids, f"^'({FORMULA_START})", r"\1")
-            ids = _without_lost_numbers(ids)
+            ids = _null_missing_numbers(ids)
         if from_text or all(is_number(distinct.type) for distinct, _ in blocks):
             ids = _as_numbers(ids)
         values = pc.unique(ids).drop_null().sort()
@@ -87,7 +87,7 @@ class Ids(Column):
         return Labels(values, codes)
 
     def _check_text(self, values: pa.Array, codes: Int32s) -> None:
-        """Refuse numbers that were rounded, and tell of a few words among numbers."""
+        """Refuse ids that a spreadsheet rounded, and log any few words among numeric ids."""
         for code in np.flatnonzero(matches(values, _SCIENTIFIC)):
             if _is_rounded(values[code].as_py()):
                 raise BadValue(
@@ -108,8 +108,8 @@ def _as_text(ids: pa.Array) -> pa.Array:
     return ids.cast(pa.string())
 
 
-def _without_lost_numbers(text: pa.Array) -> pa.Array:
-    """Null for NaN, NULL, #REF! and the like among numbers. Among names, NA is a name."""
+def _null_missing_numbers(text: pa.Array) -> pa.Array:
+    """Make NaN, NULL, #REF! and the like null among numeric ids. Among names, NA is a name."""
     digits, lost = matches(text, _DIGITS), matches(text, f"{MISSING_WORDS}|{_FAILED_FORMULA}")
     among_numbers = digits.any() and (digits | lost).sum() + text.null_count == len(text)
     return pc.if_else(lost & among_numbers, None, text)

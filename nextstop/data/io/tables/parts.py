@@ -45,10 +45,10 @@ def format_of(location: Location) -> tuple[str, str | None]:
 
 
 def open_stream(location: Location) -> Any:
-    """The file's bytes, decompressed. Reading may raise any of `READ_ERRORS`."""
+    """Open the file as a decompressed stream. Reading may raise any of `READ_ERRORS`."""
     if (compression := format_of(location)[1]) is None:
         return location.stream()
-    stored = _Metered(location.stream(), lambda count: None)
+    stored = _CountingStream(location.stream(), lambda count: None)
 
     def limit(expanded: int) -> None:
         if expanded > FREE_EXPANSION_BYTES + MAX_EXPANSION * stored.count:
@@ -58,11 +58,11 @@ def open_stream(location: Location) -> Any:
             )
 
     if compression == "gzip":
-        return io.BufferedReader(_Metered(GzipFile(fileobj=stored, mode="rb"), limit))
-    return io.BufferedReader(_Metered(pa.CompressedInputStream(stored, compression), limit))
+        return io.BufferedReader(_CountingStream(GzipFile(fileobj=stored, mode="rb"), limit))
+    return io.BufferedReader(_CountingStream(pa.CompressedInputStream(stored, compression), limit))
 
 
-class _Metered(io.RawIOBase):
+class _CountingStream(io.RawIOBase):
     """A stream that tells `check` how many bytes it has given so far."""
 
     def __init__(self, stream: Any, check: Callable[[int], None]) -> None:
@@ -87,7 +87,7 @@ class Part:
     """How many rows it has, if that is known before they are read."""
 
     def batches(self, wanted: Wanted) -> Iterator[pa.RecordBatch]:
-        """Every row of these columns, in this order."""
+        """Yield every row of the wanted columns, in the order of `wanted`."""
         raise NotImplementedError
 
     def is_text(self, name: str) -> bool:

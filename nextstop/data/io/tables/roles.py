@@ -1,4 +1,4 @@
-"""The names that columns go by."""
+"""The usual names of each kind of column."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -21,11 +21,11 @@ ROLES: Roles = {
     "geometry": ("geometry", "geom", "wkt"),
 }
 # fmt: on
-"""For each role, the names that play it. Of several in one table, the first listed wins."""
+"""For each role, the column names that match it. Of several in a table, the first listed wins."""
 
 CHALLENGE_COLUMNS = ("uid", "d", "t", "x", "y")
 
 
 def folded(name: str) -> str:
-    """A name without its letter case, spaces and punctuation: `User ID` is `user_id`."""
+    """Drop a name's letter case, spaces and punctuation, so that `User ID` matches `user_id`."""
     return re.sub(r"[\W_]", "", name).casefold() or name.strip()

@@ -1,4 +1,4 @@
-"""A table, wherever it is kept: its columns found by role, and read with the types needed."""
+"""Open a table from a file, a folder or memory, find its columns by role, and read them."""
 
 import logging
 import os
@@ -79,14 +79,14 @@ class Source:
         return self._label
 
     def chosen(self, role: str) -> str | None:
-        """What `--columns` says of a role, which it may call by any of its usual names."""
+        """Return the column that `--columns` gives for a role, under any of the role's names."""
         if role in self.options.columns:
             return self.options.columns[role]
         aliases = {folded(alias) for alias in self.roles.get(role, ())} - {"date"}
         return next((v for k, v in self.options.columns.items() if folded(k) in aliases), None)
 
     def find(self, role: str) -> str | None:
-        """The column that plays this role, if any. `--columns role=` says that none does."""
+        """Find the column with this role, if any. `--columns role=` says that there is none."""
         if (chosen := self.chosen(role)) is not None:
             if (name := _named(self._parts[0], chosen)) or not chosen:
                 return name
@@ -97,7 +97,7 @@ class Source:
         return next(self._candidates(role), None)
 
     def log_rivals(self, role: str) -> None:
-        """Say which column plays a role, if the user has not and several could."""
+        """Log which column was taken for a role, if several match and the user has not chosen."""
         names = [name for name in self._candidates(role) if folded(name) != "date"]
         if self.chosen(role) is None and len(names) > 1:
             log.info(
@@ -106,7 +106,7 @@ class Source:
             )
 
     def require(self, *roles: str) -> list[str]:
-        """The column that plays each role."""
+        """Find the column for each role, or raise `InputError` naming those that are missing."""
         found = [self.find(role) for role in roles]
         if missing := [role for role, name in zip(roles, found, strict=True) if name is None]:
             raise InputError(
@@ -117,11 +117,11 @@ class Source:
         return list(filter(None, found))
 
     def first_value(self, name: str) -> object:
-        """What a column holds in the first row, to tell what kind of column it is."""
+        """Return a column's value in the first row, to tell what kind of column it is."""
         return self._parts[0].first_value(name)
 
     def read(self, *columns: Column) -> list[Any]:
-        """Each column's result, from one pass over the table."""
+        """Read these columns in one pass over the table, and return each one's result."""
         wanted: dict[str, pa.DataType | None] = {}
         for column in columns:
             wanted |= {name: None if name in wanted else column.parsed_as for name in column.names}
@@ -229,7 +229,7 @@ def _named(part: Part, name: str) -> str | None:
 
 
 def _plain(column: pa.ChunkedArray) -> pa.Array:
-    """One array, without the encodings that change a type's name and not its meaning."""
+    """Make one array of a plain type, decoding dictionary, extension, view and large types."""
     if pa.types.is_dictionary(column.type):
         values = column.type.value_type
         values = pa.string() if pa.types.is_string_view(values) else values

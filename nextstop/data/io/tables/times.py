@@ -1,4 +1,4 @@
-"""Times as ISO text, local spellings, epoch numbers or timestamps, put on the local clock."""
+"""Parse ISO text, local spellings, epoch numbers or timestamps, and convert them to local time."""
 
 import re
 from contextlib import suppress
@@ -103,7 +103,7 @@ class Times(Column):
         return self._iso(given, example) or self._spelled(given, example)
 
     def combine(self, blocks: list[_Block], from_text: bool) -> Timestamps:
-        self._settle_date_order(blocks)
+        self._resolve_date_order(blocks)
         zone = self.options.timezone
         if zone is None:
             self._refuse_utc(blocks)
@@ -130,7 +130,7 @@ class Times(Column):
         return seconds
 
     def _iso(self, text: pa.Array, example: pa.Array) -> _Block | None:
-        """The block, if Arrow's own parser takes it: ISO 8601, all with a zone or all without."""
+        """Parse with Arrow, if it can: ISO 8601, all with a zone or all without. Otherwise None."""
         to_the_minute = len("2024-01-31 08:30")
         if pc.min(pc.binary_length(text)).as_py() < to_the_minute:
             return None
@@ -146,7 +146,7 @@ class Times(Column):
         return None
 
     def _spelled(self, text: pa.Array, example: pa.Array) -> _Block:
-        """Any spelling of a date, then a clock. Dates and zones repeat, and are parsed once."""
+        """Parse any spelling of a date and time. Dates and zones repeat, and are parsed once."""
         parts = pc.extract_regex(text, _SPELLING)
         present = is_true(text.is_valid())
         refuse(present & is_true(parts.is_null()), text, self.name, _NOT_A_TIME)
@@ -168,7 +168,7 @@ class Times(Column):
             block.readings = readings
         return block
 
-    def _settle_date_order(self, blocks: list[_Block]) -> None:
+    def _resolve_date_order(self, blocks: list[_Block]) -> None:
         """Leave in `written` the one order of day, month and year that fits every row."""
         if all(block.readings is None for block in blocks):
             return
@@ -180,18 +180,18 @@ class Times(Column):
         ]
         times = dict(zip(_ORDERS, np.concatenate(readings, axis=1), strict=True))
         present = ~np.logical_and.reduce([np.isnan(seconds) for seconds in times.values()])
-        misfits = {order: np.isnan(seconds) & present for order, seconds in times.items()}
-        fitting = {order: times[order] for order in _ORDERS if not misfits[order].any()}
-        least_wrong = min(misfits, key=lambda order: misfits[order].sum())
-        order = self.options.date_order or (self._only_one(fitting) if fitting else least_wrong)
-        if misfits[order].any():
+        invalid = {order: np.isnan(seconds) & present for order, seconds in times.items()}
+        fitting = {order: times[order] for order in _ORDERS if not invalid[order].any()}
+        least_wrong = min(invalid, key=lambda order: invalid[order].sum())
+        order = self.options.date_order or (self._pick_order(fitting) if fitting else least_wrong)
+        if invalid[order].any():
             basis = "--date-order says" if self.options.date_order else "other rows are"
-            raise BadValue(misfits[order].argmax(), f"{self.name} is not {order}, as {basis}.")
+            raise BadValue(invalid[order].argmax(), f"{self.name} is not {order}, as {basis}.")
         for block, each in zip(blocks, readings, strict=True):
             block.written = each[_ORDERS.index(order)]
 
-    def _only_one(self, fitting: dict[DateOrder, Float64s]) -> DateOrder:
-        """Of the orders that fit every row, the one that is meant. It is an error if two may be."""
+    def _pick_order(self, fitting: dict[DateOrder, Float64s]) -> DateOrder:
+        """Pick the intended order among those that fit every row. Raises if two are plausible."""
         spans = {order: np.nanmax(t) - np.nanmin(t) + DAY_SECONDS for order, t in fitting.items()}
         # Days taken for years spread a week's records over seven years.
         if (year_first := spans.pop("year-first", None)) and spans:
@@ -200,19 +200,20 @@ class Times(Column):
             if year_first > _YEAR_SPREAD * min(spans.values()):
                 del fitting["year-first"]
         (order, seconds), *others = fitting.items()
-        for other, rival in others:
-            if (differs := np.abs(seconds - rival) > 0).any():
+        for other, alternative in others:
+            if (differs := np.abs(seconds - alternative) > 0).any():
                 row = int(differs.argmax())
-                one, two = (np.datetime64(int(t[row]), "s").item() for t in (seconds, rival))
+                a, b = (np.datetime64(int(t[row]), "s").item() for t in (seconds, alternative))
                 raise BadValue(
                     row,
-                    f"{self.name} may mean {one:%d %B %Y} or {two:%d %B %Y}, and no row settles "
+                    f"{self.name} may mean {a:%d %B %Y} or {b:%d %B %Y}, and no row settles "
                     f"it. Use --date-order {order} or --date-order {other}.",
                 )
         return order
 
     def _refuse_utc(self, blocks: list[_Block]) -> None:
-        """Without a zone, a written offset must be the local one. Zero is, only beside +-1 h."""
+        """Refuse UTC times when no zone is given, since offsets are then taken as local. Offset 0
+        passes beside offsets of +-1 h, which suggest a zone with summer time."""
         offsets = np.concatenate([np.unique(block.offset) for block in blocks])
         summer_time = set(np.abs(offsets[np.abs(offsets) > 0])) == {3600}
         if not (offsets == 0).any() or summer_time:
