@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from journeys import MONDAY, at, table
@@ -26,6 +27,7 @@ def trips_of(spans, uid=int):
     return read_trips(table("uid,trip,datetime,lat,lng", rows))
 
 
+@pytest.mark.slow
 @given(spans, spans)
 def test_history_is_exactly_the_trips_that_ended_before_the_prefix_began(known, asked):
     history, prefixes = trips_of(known), trips_of(asked, uid=str)
@@ -41,6 +43,7 @@ def test_history_is_exactly_the_trips_that_ended_before_the_prefix_began(known, 
         assert (earlier.user[prefix] < 0) == (len(own) == 0)
 
 
+@pytest.mark.slow
 @given(spans, spans)
 def test_others_trips_through_a_place_are_those_that_a_plain_search_finds(known, asked):
     history, whole = trips_of(known), trips_of(asked)
