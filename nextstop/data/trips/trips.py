@@ -45,6 +45,10 @@ class TripLayout(Document):
     context: tuple[str, ...] = ()
     """The names of the numeric columns to keep with each point."""
 
+    def __repr_name__(self) -> str:
+        """Stored checkpoints and searches identify their data by a hash of this very `repr`."""
+        return "Layout"
+
 
 @dataclass(frozen=True, eq=False)
 class TripPoints:
