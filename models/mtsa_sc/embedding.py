@@ -7,6 +7,7 @@ from nextstop.models.mtsa_sc.settings import NetworkSettings
 from nextstop.models.mtsa_sc.visits import INTERVALS
 from nextstop.models.mtsa_sc.vocabulary import Vocabulary
 from nextstop.models.training import Batch
+from nextstop.models.training.layers import position_encoding
 
 INITIAL_SPREAD = 0.1
 
@@ -32,15 +33,17 @@ class MultiViewEmbedding(nn.Module):
         self.geometry = nn.Linear(6, width) if settings.geometry else None
         features = nn.functional.pad(torch.tensor(vocabulary.features), (0, 0, 0, 2))
         self.register_buffer("features", features, persistent=False)
-        self.register_buffer("order", sinusoids(settings.trip_points, width // 2), persistent=False)
+        order = position_encoding(settings.trip_points, width // 2)
+        self.register_buffer("order", order, persistent=False)
 
     def forward(self, batch: Batch) -> Tensor:
         """Shape (batch, trips, points, width)."""
         place, user = batch["place"].long(), batch["user"]
         if self.training:
-            # Teaches what to make of places and users that training never met.
-            place = place.masked_fill(self._forgets(place) & ~batch["blank"], self.unknown_place)
-            user = user.masked_fill(self._forgets(user), self.unknown_user)
+            # Trains the embeddings of the unknown place and the unknown user.
+            dropped = self._dropout_mask(place) & ~batch["blank"]
+            place = place.masked_fill(dropped, self.unknown_place)
+            user = user.masked_fill(self._dropout_mask(user), self.unknown_user)
         personal = self.user(user)[:, None, None].expand(*place.shape, -1)
         if self.context is not None:
             personal = personal + self.context(batch["context"])
@@ -55,19 +58,14 @@ class MultiViewEmbedding(nn.Module):
         embedded = torch.cat(views, dim=-1)
         if self.geometry is not None:
             km = torch.linalg.vector_norm(batch["position"], dim=-1, keepdim=True)
-            far = km.log1p()
-            lie = torch.cat([batch["position"] * far / (km + 1e-3), far, batch["extent"]], dim=-1)
-            embedded = embedded + self.geometry(lie)
+            log_km = km.log1p()
+            offset = batch["position"] * log_km / (km + 1e-3)
+            geometry = torch.cat([offset, log_km, batch["extent"]], dim=-1)
+            embedded = embedded + self.geometry(geometry)
         return embedded
 
-    def _forgets(self, numbers: Tensor) -> Tensor:
+    def _dropout_mask(self, numbers: Tensor) -> Tensor:
         return torch.rand(numbers.shape, device=numbers.device) < self.unknown_share
-
-
-def sinusoids(length: int, size: int) -> Tensor:
-    """The Transformer's position encoding. Shape (length, size)."""
-    angles = torch.arange(length)[:, None] / 10_000 ** (torch.arange(0, size, 2) / size)
-    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
 
 
 def _table(rows: int, size: int) -> nn.Embedding:

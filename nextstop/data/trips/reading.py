@@ -1,7 +1,6 @@
-"""Trips and prefixes, from any table that users have."""
+"""Read trips and prefixes from any supported form of table."""
 
 import logging
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -12,9 +11,10 @@ from nextstop.data.io.challenge import is_challenge
 from nextstop.data.io.prepared import is_prepared
 from nextstop.data.io.reading import read_records
 from nextstop.data.io.storage import Location
-from nextstop.data.io.tables import Source, TableInput
+from nextstop.data.io.tables import Source, TableInput, is_path
 from nextstop.data.io.tables.columns import counted, shown
 from nextstop.data.preprocessing.cleaning import RowFilter
+from nextstop.data.preprocessing.time_zones import DAY_SECONDS
 from nextstop.data.trips.cutting import cut_at_gaps_and_stays
 from nextstop.data.trips.locating import locate
 from nextstop.data.trips.options import DEFAULT_TRIP_OPTIONS, TRIP_ROLES, TripOptions
@@ -28,7 +28,7 @@ from nextstop.data.trips.rows import (
     ride_rows,
     trip_column,
 )
-from nextstop.data.trips.trips import DAY_SECONDS, TripLayout, TripPoints, Trips
+from nextstop.data.trips.trips import TripLayout, TripPoints, Trips
 from nextstop.errors import InputError
 
 log = logging.getLogger("nextstop")
@@ -41,7 +41,7 @@ MAX_OVERLAP_SECONDS = 12 * 3600
 def read_trips(
     given: TableInput, options: TripOptions = DEFAULT_TRIP_OPTIONS, fitted: TripLayout | None = None
 ) -> Trips:
-    """Whole trips, of two points or more. `fitted` is the layout of the model that they are for."""
+    """Read whole trips, of two points or more. `fitted` is the layout of the model to be used."""
     stations = None
     if options.places is not None:
         stations = read_stations(options.places, options.for_side_tables())
@@ -51,7 +51,7 @@ def read_trips(
 def read_prefixes(
     given: TableInput, history: Trips, options: TripOptions = DEFAULT_TRIP_OPTIONS
 ) -> Trips:
-    """Unfinished trips, read as `history` was. Of a ride's row only the origin is read."""
+    """Read unfinished trips with the layout of `history`. Of a ride, only the origin is read."""
     stations = None if history.places.are_cells else history.places
     prefixes = _read(given, options, history.layout, stations, whole=False)
     if prefixes.places.are_cells != history.places.are_cells:
@@ -77,7 +77,7 @@ def _read(
             "--columns place=NAME."
         )
     rows, named = locate(rows, stations, strict=whole)
-    row_filter = _sift(rows, options)
+    row_filter = _filter_rows(rows, options)
     row_filter.log_dropped()
     order = _time_order(rows, row_filter.keep)
     points = _points(rows, named, order, layout)
@@ -99,7 +99,7 @@ def _read(
 def _rows(given: TableInput, options: TripOptions, layout: TripLayout, whole: bool) -> TripRows:
     known = {"timezone": layout.timezone, "cell_meters": layout.cell_meters}
     reading = options.reading.model_copy(update=known)
-    if isinstance(given, str | os.PathLike | Location) and is_prepared(Location.of(given)):
+    if is_path(given) and is_prepared(Location.of(given)):
         return record_rows(read_records(given, options.reading).observed(), str(given))
     source = Source(given, reading, TRIP_ROLES)
     if holds_rides(source):
@@ -116,7 +116,7 @@ def _rows(given: TableInput, options: TripOptions, layout: TripLayout, whole: bo
     return point_rows(source, layout.context)
 
 
-def _sift(rows: TripRows, options: TripOptions) -> RowFilter:
+def _filter_rows(rows: TripRows, options: TripOptions) -> RowFilter:
     if not len(rows.points.lat):
         raise InputError(f"{rows.points.label}: every row is masked.")
     row_filter = RowFilter(
@@ -170,7 +170,7 @@ def _points(
 def _group(
     rows: TripRows, order: Int64s, points: TripPoints, layout: TripLayout, whole: bool
 ) -> Trips:
-    """Points in the order of `_time_order`, as trips."""
+    """Group points, which are in the order of `_time_order`, into trips."""
     users = rows.points.users
     user = users.codes[order]
     starts = np.diff(user, prepend=-1) != 0
