@@ -1,10 +1,14 @@
 MODE ?= quick
 BIN := .venv/bin
 READY := .venv/.installed
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 OWN_UV := .uv/bin/uv
 UV := $(or $(shell command -v uv),$(OWN_UV))
 
-.PHONY: env demo test bench lint format
+# Tests start hundreds of processes, each of which would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: env demo test test-quick test-cluster bench lint format
 
 env: $(READY)
 
@@ -23,7 +27,13 @@ demo: env
 	$(BIN)/nextstop demo
 
 test: env
-	$(BIN)/pytest
+	$(PYTEST) -m 'not cluster'
+
+test-quick: env
+	$(PYTEST) -m 'not (slow or ray or cluster)'
+
+test-cluster: env
+	$(BIN)/pytest -m cluster
 
 bench: env
 	$(BIN)/python -m benchmarks $(MODE) \

@@ -30,14 +30,14 @@ def training(title, task, settings, steps):
     batch_size = registry.create("adversarial", settings).settings.batch_size
     samples = steps * batch_size
     plan = registry.create("adversarial", settings | {"epoch_examples": samples}).plan([task])
-    trainer, examples = Trainer(plan, 0, Ranks(CPU)), plan.lessons[0].training
+    trainer, examples = Trainer(plan, 0, Ranks(CPU)), plan.units[0].training
     ours = seconds(lambda: trainer.train(1, lambda step: None))
 
     random = np.random.default_rng(0)
     batches = random.integers(examples.counts.sum(), size=(steps, batch_size))
     cutting = seconds(lambda: [examples.batch(numbers, random) for numbers in batches])
 
-    learner = plan.lessons[0].learner()
+    learner = plan.units[0].learner()
     optimisers = [torch.optim.AdamW(module.parameters()) for module in learner.modules.values()]
     dataset = plain.NextRecords(plain.users_of(examples.timelines), plan.settings)
     loader = iter(DataLoader(dataset, batch_size, shuffle=True))

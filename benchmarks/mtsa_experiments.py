@@ -22,6 +22,7 @@ from nextstop.data.trips.holding_out import HeldOutTrips
 from nextstop.metrics.destinations import TripScores
 from nextstop.models import registry
 from nextstop.models.settings import Span
+from nextstop.pipelines.tasks import DESTINATIONS
 from nextstop.pipelines.tasks.model_loading import choose_model
 
 NETWORKS = ("mtsa-sc", "gru", "transformer")
@@ -88,7 +89,7 @@ def start_process(test_sets: Mapping[str, HeldOutTrips]) -> None:
 
 
 def fit_and_score(run: Run, folder: Path, gpu: bool) -> None:
-    model, _ = choose_model(run.choice, None, run.seed, run.choice, NETWORKS)
+    model = choose_model(DESTINATIONS, run.choice, seed=run.seed)
     if gpu:
         model.use_gpu()
     model.fit(_test_sets["prefix 50%"].training)

@@ -74,7 +74,7 @@ def time_networks(trips: Trips) -> None:
         model = registry.create(name, {"epoch_examples": TRAINED_TRIPS})
         trainer = Trainer(model.plan(trips), 0, Ranks(CPU))
         training[name] = TRAINED_TRIPS / seconds(partial(trainer.train, 1, lambda step: None), 2)
-        model.adopt({name: trainer.learner.modules.state_dict()})
+        model.load_weights({name: trainer.learner.modules.state_dict()})
         predict = partial(model.predict, model.prepare(trips), prefixes)
         prediction[name] = ASKED_TRIPS / seconds(predict, 1)
     print_rates("Training with default settings, cutting of batches included", "trips", training)

@@ -14,7 +14,7 @@ from nextstop.data.grid import Grid
 from nextstop.data.io.prepared import write_prepared
 from nextstop.data.io.storage import Location
 from nextstop.data.synthetic.city import synthesize
-from nextstop.pipelines.tasks.questions import MAX_TOP_CELLS
+from nextstop.models.forecaster import MAX_TOP_CELLS
 
 CROWD_USERS = 300
 ON_A_MAP = Grid(crs="EPSG:32632", origin_meters=(415_000, 5_197_000), first_date=date(2024, 4, 1))

@@ -84,8 +84,8 @@ def model_type(name: str) -> type[Model[Any]]:
     if name in MODELS:
         return cast(type[Model[Any]], resolve_name(f"nextstop.models.{MODELS[name]}"))
     if not is_known(name):
-        mend = "A model of your own needs nextstop.register_model, or an entry point."
-        raise InputError(f"{unknown_name('model', name, names())} {mend}")
+        remedy = "A model of your own needs nextstop.register_model, or an entry point."
+        raise InputError(f"{unknown_name('model', name, names())} {remedy}")
     return _registered.get(name) or register_model(entry_points(group=ENTRY_POINTS)[name].load())
 
 

@@ -1,14 +1,18 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
 
 from nextstop.data.synthetic.city import synthesize
-from nextstop.pipelines.runtime.cluster import private_cluster
+from nextstop.pipelines.runtime.loopback import private_cluster
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+CLUSTERS = {"ray_cluster": ExitStack(), "started_cluster": ExitStack()}
+RUNNING = {}
 
 
 @pytest.fixture(scope="session")
@@ -27,13 +31,38 @@ def city_files(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session")
-def ray_cluster():
-    """One real Ray on loopback, with two CPUs, for every test that needs one."""
-    with private_cluster(cpus=2):
-        yield
+@pytest.fixture
+def shared():
+    """Starts a fixture's cluster, unless the test before has left it running."""
+
+    def start(fixture, cluster):
+        if fixture not in RUNNING:
+            RUNNING[fixture] = CLUSTERS[fixture].enter_context(cluster())
+        return RUNNING[fixture]
+
+    return start
 
 
+@pytest.fixture
+def ray_cluster(shared):
+    """A real Ray on loopback, with two CPUs, to which this process is connected."""
+    shared("ray_cluster", lambda: private_cluster(cpus=2))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(nextitem):
+    """A cluster ends unless the next test asks for it: even small jobs would go to it."""
+    for fixture in RUNNING.keys() - set(getattr(nextitem, "fixturenames", ())):
+        del RUNNING[fixture]
+        CLUSTERS[fixture].close()
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
-    """Tests on the shared Ray come last: once it runs, even small jobs would go to it."""
-    items.sort(key=lambda item: "ray_cluster" in item.fixturenames)
+    """Tests that share a cluster are marked, and run together so that it starts once."""
+    for item in items:
+        for fixture in CLUSTERS.keys() & item.fixturenames:
+            item.add_marker("ray" if fixture == "ray_cluster" else "cluster")
+            item.add_marker(pytest.mark.xdist_group(fixture))
+    yield
+    items.sort(key=lambda item: [fixture not in item.fixturenames for fixture in CLUSTERS])

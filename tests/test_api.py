@@ -1,6 +1,7 @@
 """What docs/python.md promises."""
 
 import inspect
+import re
 import subprocess
 import sys
 
@@ -12,7 +13,8 @@ from pages import gps_of, payload
 from pyarrow import parquet
 
 import nextstop
-from nextstop.cli.app import app
+from nextstop.commands.table import COMMANDS
+from nextstop.data.trips.options import TripKeywords
 
 SMALL_SESSION = """
 import sys, nextstop
@@ -100,10 +102,18 @@ def test_a_callers_ray_is_used_and_left_running(city_files, ray_cluster):
 
 
 def test_every_command_is_a_documented_and_typed_function():
-    commands = {command.callback.__name__ for command in app.registered_commands}
-    assert {"predict", "report"} <= commands <= set(dir(nextstop))
+    for name, command in COMMANDS.items():
+        keywords = {
+            *inspect.signature(getattr(nextstop, name)).parameters,
+            *TripKeywords.__annotations__,
+        }
+        assert command.flags.keys() - keywords <= {"json", "by", "config", "set"}
     for function in filter(inspect.isfunction, (getattr(nextstop, n) for n in nextstop.__all__)):
-        assert function.__doc__
+        _, parameters, _, _ = re.split(
+            r"\n(?:Parameters|Returns|Raises)\n-+\n", inspect.getdoc(function)
+        )
+        documented = re.findall(r"\w+", " ".join(re.findall(r"^\S.*", parameters, re.MULTILINE)))
+        assert sorted(documented) == sorted(inspect.signature(function).parameters)
         assert function.__annotations__.keys() == {
             *inspect.signature(function).parameters,
             "return",

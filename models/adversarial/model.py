@@ -89,7 +89,7 @@ class Adversarial(
             for name, users in members.items()
         ]
 
-    def adopt(self, weights: Weights) -> None:
+    def load_weights(self, weights: Weights) -> None:
         self._states = weights
 
     def weights(self) -> dict[str, bytes]:
@@ -105,7 +105,7 @@ class Adversarial(
         if weights:
             self._layout = NetworkLayout.model_validate_json(weights[LAYOUT_FILE])
             names = map(band_name, self._layout.bands)
-            self.adopt(
+            self.load_weights(
                 {name: safetensors.torch.load(weights[f"{name}.safetensors"]) for name in names}
             )
 

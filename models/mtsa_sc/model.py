@@ -58,7 +58,7 @@ class TripNetwork[SettingsT: NetworkSettings](
         learner = partial(DestinationLearner, settings, build, places)
         return [TrainingUnit(self.name, learner, training, validation)]
 
-    def adopt(self, weights: Weights) -> None:
+    def load_weights(self, weights: Weights) -> None:
         self._state, self._network = strip_prefix(f"{MODULE}.", weights[self.name]), None
 
     def predict(

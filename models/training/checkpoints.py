@@ -141,7 +141,7 @@ def _find_checkpoint(plan: TrainingPlan, folder: Location | None) -> Checkpoint:
         settings=plan.settings.model_dump(mode="json"),
         seed=plan.seed,
         data_digest=plan.data_digest,
-        lessons={unit.name: EpochLog() for unit in plan.lessons},
+        lessons={unit.name: EpochLog() for unit in plan.units},
     )
     if folder is None or not (file := folder / CHECKPOINTS / CHECKPOINT_FILE).is_file():
         return fresh

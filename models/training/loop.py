@@ -40,7 +40,7 @@ def run_plan(
     progress = ranks.broadcast(partial(TrainingState.of, plan, folder))
     histories = progress.record.lessons
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        trainers = [Trainer(plan, index, ranks) for index in range(len(plan.lessons))]
+        trainers = [Trainer(plan, index, ranks) for index in range(len(plan.units))]
         for trainer, (name, history) in zip(trainers, histories.items(), strict=True):
             if history.latest:
                 trainer.load(progress.states[name, history.latest])

@@ -18,7 +18,7 @@ class Network[SettingsT: TrainingSettings, DataT](Model[SettingsT], ABC):
 
     def fit(self, data: DataT, /) -> None:
         """Train in this process. `pipelines.train` spreads the same plan over workers."""
-        self.adopt(run_plan(self.plan(data), self.device))
+        self.load_weights(run_plan(self.plan(data), self.device))
 
     def plan(self, data: DataT) -> TrainingPlan:
         return TrainingPlan.of(self.name, self.settings, self.seed, self.training_units(data))
@@ -37,5 +37,5 @@ class Network[SettingsT: TrainingSettings, DataT](Model[SettingsT], ABC):
         """
 
     @abstractmethod
-    def adopt(self, weights: Weights) -> None:
+    def load_weights(self, weights: Weights) -> None:
         """Predict with these weights from now on."""

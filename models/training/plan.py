@@ -121,7 +121,7 @@ class TrainingPlan:
     model: str
     settings: TrainingSettings
     seed: int
-    lessons: list[TrainingUnit]
+    units: list[TrainingUnit]
     data_digest: str
     """A hash of all examples, including those that `share` has left to other ranks."""
 
@@ -137,14 +137,14 @@ class TrainingPlan:
     def share(self, rank: int, ranks: int) -> Self:
         """Keep only one rank's users. Ranks get about equally many examples."""
         units = []
-        for unit in self.lessons:
+        for unit in self.units:
             training, validation = unit.training, unit.validation
             users = _users_of_rank(training.counts, rank, ranks)
             if not len(users):  # Fewer users than ranks, and every rank must take every step.
                 users = np.flatnonzero(training.counts)
             validation = validation.take(_users_of_rank(validation.counts, rank, ranks))
             units.append(replace(unit, training=training.take(users), validation=validation))
-        return replace(self, lessons=units)
+        return replace(self, units=units)
 
 
 def to_tensors(arrays: Arrays, device: torch.device) -> dict[str, Tensor]:

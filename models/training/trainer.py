@@ -32,7 +32,7 @@ class Trainer:
     """
 
     def __init__(self, plan: TrainingPlan, index: int, ranks: Ranks) -> None:
-        self.settings, self.unit, self.ranks = plan.settings, plan.lessons[index], ranks
+        self.settings, self.unit, self.ranks = plan.settings, plan.units[index], ranks
         self._key = [plan.seed % 2**64, index]
         self._seed(epoch=0, rank=0)
         self.learner = self.unit.learner()

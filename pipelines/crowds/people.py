@@ -13,7 +13,7 @@ from nextstop.errors import InputError
 
 MIN_JUDGED_IDS = 5
 """Fewer ids than this are too few to tell people from tracks."""
-_MEND = "A crowd needs one id for each person: name that column with --columns uid=NAME."
+_REMEDY = "A crowd needs one id for each person: name that column with --columns uid=NAME."
 
 
 def refuse_track_column(given: TableInput, options: ReadOptions) -> None:
@@ -23,7 +23,7 @@ def refuse_track_column(given: TableInput, options: ReadOptions) -> None:
     source = Source(given, options)
     name = source.find("uid")
     if name and not source.chosen("uid") and folded(name) in map(folded, TRACK_NAMES):
-        raise InputError(f"{source}: {name} numbers tracks, and a person may have many. {_MEND}")
+        raise InputError(f"{source}: {name} numbers tracks, and a person may have many. {_REMEDY}")
 
 
 def lasting_users(history: Trajectories, users: Int64s) -> Int64s:
@@ -41,12 +41,12 @@ def lasting_users(history: Trajectories, users: Int64s) -> Int64s:
     )
     lasting = (last - first >= day) | (last.max() - first.min() < 2 * day)
     if not lasting.any():
-        raise InputError(f"no id is seen for as long as a day, so they are not people. {_MEND}")
+        raise InputError(f"no id is seen for as long as a day, so they are not people. {_REMEDY}")
     first, last = np.sort(first[lasting]), np.sort(last[lasting])
     at_once = int((np.arange(1, len(first) + 1) - np.searchsorted(last, first)).max())
     if len(first) >= max(2 * at_once, MIN_JUDGED_IDS):
         raise InputError(
             f"at most {at_once:,} of the {len(first):,} ids are in use at one time, so they seem "
-            f"to be tracks, or to change. {_MEND} If people come and go, use fewer --stale-days."
+            f"to be tracks, or to change. {_REMEDY} If people come and go, use fewer --stale-days."
         )
     return np.compress(lasting, users)

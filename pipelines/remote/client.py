@@ -23,7 +23,7 @@ STOPPED_STATUS = 143
 COMMAND_KEY = "nextstop"
 """Of the job's metadata: the command as the user wrote it."""
 _THIS_MACHINE = ("127.0.0.1", "localhost", "::1")
-_MEND = "Give the URL of the cluster's dashboard, such as http://127.0.0.1:8265."
+_REMEDY = "Give the URL of the cluster's dashboard, such as http://127.0.0.1:8265."
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,9 @@ class JobClient:
             with environment({"RAY_API_SERVER_ADDRESS": self.url}):
                 self.api, self.ray_version = compat.job_client(self.url, self._request, self._fail)
         except RuntimeError, KeyError, TypeError, requests.RequestException:
-            raise InputError(f"what listens at {self.url} is not Ray's Jobs API. {_MEND}") from None
+            raise InputError(
+                f"what listens at {self.url} is not Ray's Jobs API. {_REMEDY}"
+            ) from None
         self._answer_seconds = ANSWER_SECONDS
 
     def jobs(self) -> list[Job]:
@@ -75,7 +77,7 @@ class JobClient:
         except AuthenticationError:
             raise token_refused(self.url) from None
         except (requests.RequestException, UnicodeError) as error:
-            raise InputError(f"cannot reach {self.url}: {_cause(error)}. {_MEND}") from None
+            raise InputError(f"cannot reach {self.url}: {_cause(error)}. {_REMEDY}") from None
 
     def _fail(self, response: requests.Response) -> NoReturn:
         cause = response.text.strip().rpartition("\n")[2][:300]
@@ -105,7 +107,7 @@ def _dashboard_url(address: str) -> str:
         raise InputError("--address holds credentials. Put the token in RAY_AUTH_TOKEN.")
     url = (address if "://" in address else f"http://{address}").rstrip("/")
     if not url.startswith(("http://", "https://")):
-        raise InputError(f"--address {address} is not an HTTP address. {_MEND}")
+        raise InputError(f"--address {address} is not an HTTP address. {_REMEDY}")
     return url
 
 

@@ -153,7 +153,7 @@ def _check_here(place: JobPath) -> None:
     if place.is_submitters and not place.is_witnessed():
         raise InputError(
             f"{place.given} is on the machine that submitted the job, and the cluster does not "
-            f"see the same at {place.path}. {shared_paths.MEND}"
+            f"see the same at {place.path}. {shared_paths.REMEDY}"
         )
     if not (location.is_folder() or location.is_file() or place.is_output):
         raise InputError(f"{place.given}: no such file or folder on the cluster.")
@@ -169,4 +169,4 @@ def _check_other_nodes(places: list[JobPath]) -> None:
     # With no node to ask, the head's own disk could take the result down with the cluster.
     for place in (each for each in places if each.is_output and not each.is_witnessed()):
         if not shared_paths.is_on_volume(Location.of(place.path)):
-            raise InputError(f"only the head node would see {place.given}. {shared_paths.MEND}")
+            raise InputError(f"only the head node would see {place.given}. {shared_paths.REMEDY}")

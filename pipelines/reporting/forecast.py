@@ -13,7 +13,7 @@ from nextstop.pipelines.reporting.maps import Observations, backdrop_of, city_ma
 from nextstop.pipelines.reporting.people import people_of
 from nextstop.pipelines.reporting.sampling import Sample
 from nextstop.pipelines.reporting.scores import score_sheet
-from nextstop.pipelines.reporting.similarity import likeness_of
+from nextstop.pipelines.reporting.similarity import similarity_view
 from nextstop.pipelines.reporting.sources import Sources
 from nextstop.reports.views import Report
 
@@ -41,7 +41,7 @@ def with_forecast(report: Report, sources: Sources, sample: Sample, edition: Edi
         city=city_map(grid, visits, times, _blocks(predicted), caption),
         people=people_of(sources, users),
         scores=score_sheet(sources, evaluation) if evaluation else None,
-        likeness=likeness_of(sources, users, edition),
+        likeness=similarity_view(sources, users, edition),
     )
 
 

@@ -20,7 +20,7 @@ PROBES = 23
 FAR_CELLS = 8
 
 
-def likeness_of(sources: Sources, sampled: Int64s, edition: Edition) -> SimilarityView | None:
+def similarity_view(sources: Sources, sampled: Int64s, edition: Edition) -> SimilarityView | None:
     """None, unless two of the users have a day in common."""
     if not len(sampled):
         return None

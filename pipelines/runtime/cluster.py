@@ -113,11 +113,11 @@ def _check_room(compute: Compute) -> bool:
     if (room := room_for(needs)) >= wanted or could_grow_to(wanted, needs):
         return room >= wanted
     cpus, gpus = (ray.cluster_resources().get(kind, 0) for kind in ("CPU", "GPU"))
-    mend = f"Use --workers {room}" if room else "Leave out --gpu" if compute.gpu else "Add a node"
+    remedy = f"Use --workers {room}" if room else "Leave out --gpu" if compute.gpu else "Add a node"
     raise InputError(
         f"cannot place {wanted} worker(s) with 1 CPU{' and a GPU' * compute.gpu} each: "
         f"the cluster has {cpus:g} CPUs and {gpus:g} GPUs, and cannot grow to hold them. "
-        f"{mend}, or use a larger cluster."
+        f"{remedy}, or use a larger cluster."
     )
 
 

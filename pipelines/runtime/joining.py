@@ -7,7 +7,7 @@ from nextstop.errors import InputError
 from nextstop.pipelines.runtime import compat
 
 CONNECT_SECONDS = 5.0
-TOKEN_MEND = (
+TOKEN_REMEDY = (
     "Put the cluster's token (`ray get-auth-token` on its head node) in ~/.ray/auth_token or in "
     "RAY_AUTH_TOKEN. For a cluster that has none, set RAY_AUTH_MODE=disabled."
 )
@@ -36,11 +36,13 @@ def check_token(address: str) -> None:
     try:
         compat.require_token()
     except AuthenticationError:
-        raise InputError(f"there is no token for the cluster at {address}. {TOKEN_MEND}") from None
+        raise InputError(
+            f"there is no token for the cluster at {address}. {TOKEN_REMEDY}"
+        ) from None
 
 
 def token_refused(address: str) -> InputError:
-    return InputError(f"the cluster at {address} refused the token. {TOKEN_MEND}")
+    return InputError(f"the cluster at {address} refused the token. {TOKEN_REMEDY}")
 
 
 def _check_head(address: str) -> None:

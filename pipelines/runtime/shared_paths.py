@@ -12,7 +12,7 @@ from nextstop.data.io.storage import Location
 from nextstop.errors import InputError, NextstopError
 
 LOOK_SECONDS = 120.0
-MEND = "Use s3://, gs:// or a mount that every node shares."
+REMEDY = "Use s3://, gs:// or a mount that every node shares."
 
 
 def require_shared(output: Location) -> None:
@@ -52,8 +52,10 @@ def require_seen(places: Mapping[str, Location]) -> int:
         witnesses += 1
         for label, theirs, ours in zip(places, found, expected, strict=True):
             if theirs != ours:
-                mend = MEND if places[label].is_local else "Give every node access to the bucket."
-                raise InputError(f"the node at {host} cannot see {label}. {mend}")
+                remedy = (
+                    REMEDY if places[label].is_local else "Give every node access to the bucket."
+                )
+                raise InputError(f"the node at {host} cannot see {label}. {remedy}")
     return witnesses
 
 

@@ -32,7 +32,7 @@ def answer[Q: Query[pa.Table]](
     `model` is first fitted on `training`, if it needs it. The lock and the finished shards are kept
     beside `out`. `describe(model, query, written)` is called for each file once it is whole.
     """
-    table, stores, written = None, {}, []
+    table, stores, written = None, [], []
     with ExitStack() as stack:
         scratch = out and stack.enter_context(scratch_for(out))
         if scratch:
@@ -44,12 +44,12 @@ def answer[Q: Query[pa.Table]](
                     count = len(shards_of(model, query))
                     asked = query.activity, query.digest, query.options, count
                     folder = scratch.folder(__version__, model.fingerprint(), *asked)
-                    stores[query, file] = store = ShardStore(folder, count)
+                    stores.append((query, file, store := ShardStore(folder, count)))
                     workers.run(model, query, store.keep, store.finished())
                 else:
                     table = pa.concat_tables(workers.collect(model, query, tally := Counter[str]()))
                     log_notes(tally)
-        for (query, file), store in stores.items():
+        for query, file, store in stores:
             rows = write_tables(store.tables(tally := Counter[str]()), file)
             written.append(Written(str(file), query.n_users, rows, dict(+tally)))
             if describe:

@@ -78,7 +78,7 @@ def _learn(model: Network[Any, Any], done: int, run: Callable[[Observer], Weight
     epochs = model.settings.epochs
     with progress(f"Training {model.name}, percent", 100, 100 * done // epochs) as advance:
         reporter = _Reporter(epochs, advance, 100 * done // epochs)
-        model.adopt(run(reporter))
+        model.load_weights(run(reporter))
         reporter.advanced(epochs)
 
 
@@ -104,6 +104,6 @@ class _Reporter(Observer):
 
 def _examples(plan: TrainingPlan) -> int:
     """How many the whole plan goes through, if it does not stop early."""
-    settings, lessons = plan.settings, plan.lessons
-    sizes = (min(int(each.training.counts.sum()), settings.epoch_examples) for each in lessons)
+    settings, units = plan.settings, plan.units
+    sizes = (min(int(each.training.counts.sum()), settings.epoch_examples) for each in units)
     return settings.epochs * sum(sizes)

@@ -46,7 +46,7 @@ class Objective:
                 if self.gpu:
                     model.use_gpu()
                 plan, progress.epochs = model.plan(self.validation.training), settings.epochs
-                model.adopt(run_plan(plan, model.device, observer=cast(Any, progress)))
+                model.load_weights(run_plan(plan, model.device, observer=cast(Any, progress)))
             else:
                 model.fit(self.validation.training)
             measures = self.validation.score(model, Workers(0), Counter())

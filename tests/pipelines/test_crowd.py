@@ -8,7 +8,7 @@ from pages import gps_of
 from pyarrow import csv
 
 import nextstop
-from nextstop.pipelines import crowd
+from nextstop.pipelines.crowds import counts
 
 QUICK = {"routine": {"effort": "fast", "training_rows": 2000}, "similarity": {}}
 
@@ -97,7 +97,7 @@ def test_the_file_is_the_same_for_any_workers_and_shards(data, tmp_path, ray_clu
         return out.read_bytes()
 
     alone = written(0)
-    monkeypatch.setattr("nextstop.pipelines.runtime.workers.FEWEST_SHARDS", 13)
+    monkeypatch.setattr("nextstop.pipelines.runtime.workers.MIN_SHARDS", 13)
     assert written(2) == alone
 
 
@@ -115,7 +115,7 @@ def test_the_file_is_the_same_for_any_workers_and_shards(data, tmp_path, ray_clu
 )
 def test_mistakes_are_named(tmp_path, monkeypatch, flags, message):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(crowd, "MAX_SUMS", 100)
+    monkeypatch.setattr(counts, "MAX_SUMS", 100)
     write_csv(tmp_path / "data.csv", [(1, 0, 0, 1, 1)])
     outcome = run("crowd", "data.csv", "--days", 1, "--out", "crowd.csv", *flags)
     assert outcome.status == 2

@@ -8,9 +8,9 @@ from journeys import at, table, town
 from pyarrow import csv
 
 import nextstop as api
+from nextstop.actors.query import ShardJob
 from nextstop.data.trips.options import TripOptions
 from nextstop.data.trips.reading import read_trips
-from nextstop.pipelines import destinations as pipeline
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,7 @@ def test_ray_answers_as_one_process_does(files, ranked, tmp_path, ray_cluster):
 
 
 def test_an_interrupted_run_goes_on_from_its_finished_shards(files, ranked, tmp_path, monkeypatch):
-    answer, calls = pipeline.RankJob.__call__, []
+    answer, calls = ShardJob.__call__, []
 
     def failing_once(job, shard):
         calls.append(shard[0])
@@ -70,7 +70,7 @@ def test_an_interrupted_run_goes_on_from_its_finished_shards(files, ranked, tmp_
             raise OSError("No space left on device")
         return answer(job, shard)
 
-    monkeypatch.setattr(pipeline.RankJob, "__call__", failing_once)
+    monkeypatch.setattr(ShardJob, "__call__", failing_once)
     assert rank(files, tmp_path / "out.csv", "--workers", 0).status == 1
     assert not (tmp_path / "out.csv").exists()
     assert rank(files, tmp_path / "out.csv", "--workers", 0).status == 0

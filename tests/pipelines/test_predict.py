@@ -9,7 +9,7 @@ from commands import nextstop as run
 from pyarrow import csv, parquet
 
 import nextstop
-from nextstop.actors.forecasting import PredictJob
+from nextstop.actors.query import ShardJob
 from nextstop.data.io.storage import Location
 from nextstop.pipelines.artifacts.resuming import scratch_for
 
@@ -33,7 +33,7 @@ def shards_run(monkeypatch):
     class Log(list):
         limit = None
 
-    log, compute = Log(), PredictJob.__call__
+    log, compute = Log(), ShardJob.__call__
 
     def watched(job, users):
         if len(log) == log.limit:
@@ -42,7 +42,7 @@ def shards_run(monkeypatch):
         log.append(users.tolist())
         return compute(job, users)
 
-    monkeypatch.setattr(PredictJob, "__call__", watched)
+    monkeypatch.setattr(ShardJob, "__call__", watched)
     return log
 
 

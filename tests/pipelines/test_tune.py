@@ -20,9 +20,9 @@ from searches import SMALL_NETWORK, outcomes
 import nextstop
 from nextstop.errors import InputError, NextstopError
 from nextstop.models import registry
-from nextstop.pipelines import tune as pipeline
-from nextstop.pipelines.tuning.in_process import search_in_process
+from nextstop.pipelines.tuning import runners
 from nextstop.pipelines.tuning.records import Search
+from nextstop.pipelines.tuning.runners import search_in_process
 
 
 @pytest.fixture(scope="module")
@@ -93,13 +93,12 @@ def test_no_trial_sees_the_trips_that_backtest_scores_unless_asked():
 def test_every_model_can_be_tuned_on_read_only_data_as_rays_store_gives_it(
     model, table, monkeypatch
 ):
-    def search_read_only(ledger, validation, gpu):
+    def search_read_only(log, objective):
         buffers = []
-        pickled = pickle.dumps(validation, protocol=5, buffer_callback=buffers.append)
-        shared = pickle.loads(pickled, buffers=[bytes(buffer.raw()) for buffer in buffers])
-        search_in_process(ledger, shared, gpu)
+        pickled = pickle.dumps(objective, protocol=5, buffer_callback=buffers.append)
+        search_in_process(log, pickle.loads(pickled, buffers=[bytes(b.raw()) for b in buffers]))
 
-    monkeypatch.setattr(pipeline, "search_in_process", search_read_only)
+    monkeypatch.setattr(runners, "search_in_process", search_read_only)
     if not (fields := registry.model_type(model).settings_type.model_fields):
         return
     quick = {"epochs": 1, "epoch_examples": 256, "training_rows": 2000, "training_prefixes": 300}
@@ -209,11 +208,11 @@ def test_a_time_budget_ends_an_endless_search_or_an_endless_trial(table, tmp_pat
         ("similarity", {"time_budget": "30"}, "such as 90s, 30m"),
         ("similarity", {"time_budget": "-5m"}, "such as 90s, 30m"),
         ("similarity", {"metric": "hit@1"}, "unknown metric 'hit@1'"),
-        ("similarity", {"prefix_share": 0.5}, "--prefix-share is not for similarity"),
+        ("similarity", {"prefix_share": 0.5}, "--prefix-share is for destinations"),
         ("similarity", {"protocol": "next-step"}, "has no next-step protocol"),
         ("similarity", {"gpu": True}, "--gpu is for the networks"),
         ("similarity", {"days": 15}, "too few days to hold back 15.*--no-hold-back"),
-        ("markov", {"days": 3}, "--days is not for markov"),
+        ("markov", {"days": 3}, "--days is for forecasts"),
         ("markov", {"settings": {"model": "route"}}, "the settings are for route"),
     ],
 )

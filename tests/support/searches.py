@@ -1,12 +1,13 @@
 """Searches over made-up scores, for the parts of `tune` that need no data."""
 
-import math
+from types import SimpleNamespace
 
+from nextstop.errors import NextstopError
 from nextstop.models import registry
-from nextstop.pipelines.tuning.ledger import Ledger
 from nextstop.pipelines.tuning.records import Search
 from nextstop.pipelines.tuning.space import choose_space
-from nextstop.pipelines.tuning.trial import Outcome
+from nextstop.pipelines.tuning.trial import Objective
+from nextstop.pipelines.tuning.trial_log import TrialLog
 
 SMALL_NETWORK = {"epochs": 4, "width": 16, "epoch_examples": 256}
 
@@ -32,15 +33,43 @@ def search_of(model, space=None, higher_is_better=True, seed=0, **fixed):
     )
 
 
-def ledger_of(search, trials, folder=None):
-    return Ledger(search, folder, trials, math.inf)
+class Made:
+    """A validation period whose score is a function of the settings. None is a failure."""
+
+    training = ()
+
+    def __init__(self, score):
+        self.function = score
+
+    def score(self, model, workers, tally):
+        if (value := self.function(model.settings.model_dump())) is None:
+            raise NextstopError("=no score")
+        return {"score": SimpleNamespace(mean=value)}
+
+
+class Unfitted:
+    """Has a model's settings, and fits nothing."""
+
+    runs_on_gpu = False
+
+    def __init__(self, settings, seed):
+        self.settings = settings
+
+    def fit(self, data):
+        pass
+
+
+def objective_of(search, score):
+    settings_type = registry.model_type(search.model).settings_type
+    return Objective(
+        search, type("Kind", (Unfitted,), {"settings_type": settings_type}), Made(score)
+    )
 
 
 def played(search, trials, score, folder=None):
-    """The search once it has `trials` trials, each with `score(settings)`; None is a failure."""
-    ledger = ledger_of(search, trials, folder)
-    while order := ledger.next_order():
-        value = score(order.settings)
-        failed = Outcome("failed", cause="=no score")
-        ledger.end(order.number, failed if value is None else Outcome("finished", {"score": value}))
-    return ledger.search
+    """The search once it has `trials` trials, each with `score(settings)`."""
+    from nextstop.pipelines.tuning.runners import search_in_process
+
+    log = TrialLog(search, folder, trials)
+    search_in_process(log, objective_of(search, score))
+    return log.search

@@ -43,8 +43,8 @@ def read_challenge(source: Source, grid: Grid) -> Records:
     off_grid = "The cell is off the grid; --grid-size allows a larger one."
     users, day, slot, x, y = source.read(
         Ids(names[0]),
-        Integers(names[1], 0, MAX_DAYS - 1, mend="Days are numbered from 0 or 1."),
-        Integers(names[2], 0, grid.slots_per_day - 1, mend="--slot-minutes allows other slots."),
+        Integers(names[1], 0, MAX_DAYS - 1, remedy="Days are numbered from 0 or 1."),
+        Integers(names[2], 0, grid.slots_per_day - 1, remedy="--slot-minutes allows other slots."),
         Integers(names[3], 1, grid.width, MASK, off_grid),
         Integers(names[4], 1, grid.height, MASK, off_grid),
     )

@@ -21,10 +21,10 @@ def read_task(
     with naming(given):
         if days is None:
             return masked_task(records)
-        return forecast_task(records, days, None if start is None else _day_of(records.grid, start))
+        return forecast_task(records, days, None if start is None else day_of(records.grid, start))
 
 
-def _day_of(grid: Grid, given: str | int | date) -> int:
+def day_of(grid: Grid, given: str | int | date) -> int:
     """The day that `--from` means, by its number or its date."""
     text = str(given).strip()
     if text.isdecimal() and len(text) < len("20240131"):

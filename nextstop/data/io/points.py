@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -36,8 +36,8 @@ class Points:
     lat: Float64s
     lng: Float64s
     """NaN, as is `lat`, where the row has no coordinates, impossible ones, or 0,0."""
-    extra: list[Any]
-    """The results of the further columns asked for."""
+    end: Timestamps | None = None
+    """For a table of stays, when each one ended."""
     area: tuple[float, float, float, float] | None = None
     """South, west, north and east of the only points to use."""
 
@@ -52,19 +52,33 @@ class Points:
         return usable
 
 
-def read_points(source: Source, extra: Sequence[Column] = ()) -> Points:
-    """The source's points. `--columns uid=` says that they are all one person's."""
-    roles = ["time", *Positions.roles(source)]
+def read_points(source: Source) -> Points:
+    """The source's points or stays. `--columns uid=` says that they are all one person's."""
+    time = "start" if source.find("start") and not source.find("time") else "time"
+    roles = [time, *Positions.roles(source)]
     alone = source.chosen("uid") == ""
     names = source.require(*roles) if alone else source.require("uid", *roles)[1:]
-    source.log_rivals("uid")
-    source.log_rivals("time")
-    date = source.find("date")
-    columns: list[Column] = [Times(names[0], source.options, date if date != names[0] else None)]
-    columns += [Positions.of(source), *extra, *([] if alone else [Ids(source.require("uid")[0])])]
-    time, (lat, lng), *rest = source.read(*columns)
+    source.log_ambiguous("uid")
+    source.log_ambiguous(time)
+    date, end = source.find("date"), None if source.options.version_1 else source.find("end")
+    clocks = [
+        Times(name, source.options, date if date != name else None)
+        for name in (names[0], end)
+        if name
+    ]
+    ids = [] if alone else [Ids(source.require("uid")[0])]
+    (lat, lng), *rest = source.read(Positions.of(source), *clocks, *ids)
     users = Labels(pa.array([1]), np.zeros(len(lat), np.int32)) if alone else rest.pop()
-    return Points(str(source), source.where, users, time, lat, lng, rest, source.options.area)
+    return Points(
+        str(source),
+        source.where,
+        users,
+        rest[0],
+        lat,
+        lng,
+        rest[1] if end else None,
+        source.options.area,
+    )
 
 
 def points_of(records: Trajectories, label: str) -> Points:
@@ -73,7 +87,7 @@ def points_of(records: Trajectories, label: str) -> Points:
     north, east = records.y.astype(np.float64), records.x.astype(np.float64)
     lat, lng = cell_centers(records.grid, east, north) if records.grid.is_on_map else (north, east)
     users, time = Labels(records.ids, records.user_of_rows()), Timestamps(seconds, seconds)
-    return Points(label, lambda row: f"{label}, record {row + 1}", users, time, lat, lng, [])
+    return Points(label, lambda row: f"{label}, record {row + 1}", users, time, lat, lng)
 
 
 class Positions(Column):

@@ -60,7 +60,7 @@ def read_ranked(given: TableInput, options: TripOptions) -> tuple[TripKeys, Rank
         {
             "uid": Ids(uid),
             "trip": Ids(trip),
-            "rank": Integers(rank, 1, MAX_RANKS, mend="Ranks count from 1."),
+            "rank": Integers(rank, 1, MAX_RANKS, remedy="Ranks count from 1."),
             "position": Positions.of(source),
             "place": Ids(place) if place else None,
             "probability": Floats(probability, small=True) if probability else None,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nextstop.arrays import Bools, Float64s, Int64s
 from nextstop.data.preprocessing.time_zones import DAY_SECONDS
-from nextstop.data.seeding import user_seeds
+from nextstop.data.seeding import mix, uniform, user_seeds
 from nextstop.data.trips.trips import Trips
 
 
@@ -61,7 +61,7 @@ def observed_points(trips: Trips, missing_rate: float, seed: int, whole: bool) -
     The origin always remains, and so does the destination of `whole` trips.
     """
     keys = np.repeat(_keys(trips, seed, "missing"), trips.lengths)
-    keep = _uniform(_mix(keys + trips.position_of_points().astype(np.uint64))) >= missing_rate
+    keep = uniform(mix(keys + trips.position_of_points().astype(np.uint64))) >= missing_rate
     keep[trips.first] = True
     keep[trips.last] |= whole
     return keep
@@ -69,7 +69,7 @@ def observed_points(trips: Trips, missing_rate: float, seed: int, whole: bool) -
 
 def draws(trips: Trips, seed: int, purpose: str) -> Float64s:
     """A uniform number from 0 up to 1 for each trip, independent for each purpose."""
-    return _uniform(_keys(trips, seed, purpose))
+    return uniform(_keys(trips, seed, purpose))
 
 
 def _keys(trips: Trips, seed: int, purpose: str) -> NDArray[np.uint64]:
@@ -79,16 +79,5 @@ def _keys(trips: Trips, seed: int, purpose: str) -> NDArray[np.uint64]:
     repeat = number - np.maximum.accumulate(number * is_new)
     keys = user_seeds(trips.ids, seed)[trips.user].astype(np.uint64)
     for part in (trips.began, repeat, np.array(int.from_bytes(purpose.encode()[:7]))):
-        keys = _mix(keys) + part.astype(np.uint64)
-    return _mix(keys)
-
-
-def _mix(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """SplitMix64's finaliser: a hash for whole arrays, where a generator a trip would be slow."""
-    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return keys ^ (keys >> np.uint64(31))
-
-
-def _uniform(keys: NDArray[np.uint64]) -> Float64s:
-    return (keys >> np.uint64(11)).astype(np.float64) / 2**53
+        keys = mix(keys) + part.astype(np.uint64)
+    return mix(keys)

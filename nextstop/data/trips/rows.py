@@ -76,7 +76,7 @@ def point_rows(source: Source, context: tuple[str, ...]) -> TripRows:
     n_rows = len(found["time"].local)
     lat, lng = found.get("position") or np.full((2, n_rows), np.nan)
     return TripRows(
-        Points(str(source), source.where, _users(found), found["time"], lat, lng, []),
+        Points(str(source), source.where, _users(found), found["time"], lat, lng),
         found.get("place"),
         found.get("trip"),
         departure=found.get("departure"),
@@ -112,7 +112,6 @@ def ride_rows(source: Source, context: tuple[str, ...], whole: bool) -> TripRows
         Timestamps(*np.concatenate([(time.instant, time.local) for time in times], axis=1)),
         lat,
         lng,
-        [],
     )
     return TripRows(
         points,
@@ -138,7 +137,7 @@ def record_rows(records: Trajectories, label: str) -> TripRows:
     x, y = np.divmod(cells.astype(np.int64), grid.height + 1)
     lat, lng = cell_centres(x, y, grid.cell_meters)
     users, time = Labels(records.ids, records.user_of_rows()), Timestamps(seconds, seconds)
-    points = Points(label, lambda row: f"record {row + 1}", users, time, lat[cell], lng[cell], [])
+    points = Points(label, lambda row: f"record {row + 1}", users, time, lat[cell], lng[cell])
     return TripRows(points, Labels(cell_names(x, y), cell.astype(np.int32)), has_dates=False)
 
 

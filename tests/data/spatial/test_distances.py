@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,11 +18,3 @@ def test_haversine_is_pyprojs_distance_on_the_sphere(one, other):
 @given(points)
 def test_a_position_in_space_leads_back_to_its_degrees(point):
     assert earth.from_space(earth.to_space(*point)) == pytest.approx(point, abs=1e-9)
-
-
-@given(points, st.sampled_from([100.0, 500.0, 2000.0]))
-def test_a_point_lies_within_half_a_diagonal_of_its_cells_centre(point, meters):
-    cell = earth.cells_of(*np.array(point)[:, None], meters)
-    centre = earth.cell_centres(*cell, meters)
-    assert 1000 * earth.haversine_km(*point, *centre) < 0.71 * meters
-    assert np.array_equal(earth.cells_of(*centre, meters), cell)

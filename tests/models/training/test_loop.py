@@ -81,8 +81,8 @@ def test_each_unit_stops_by_itself(tmp_path):
     plan = replace(
         plan,
         lessons=[
-            replace(worsening, name="worsening", learner=plan.lessons[0].learner),
-            *plan.lessons,
+            replace(worsening, name="worsening", learner=plan.units[0].learner),
+            *plan.units,
         ],
     )
     run_plan(plan, folder=Location.of(tmp_path))
@@ -92,7 +92,7 @@ def test_each_unit_stops_by_itself(tmp_path):
 def test_without_validation_examples_every_epoch_runs(tmp_path):
     plan = line_plan(patience=1)
     none = Points(np.zeros(9, np.int64), np.empty(0))
-    plan = replace(plan, lessons=[replace(plan.lessons[0], validation=none)])
+    plan = replace(plan, lessons=[replace(plan.units[0], validation=none)])
     run_plan(plan, folder=Location.of(tmp_path))
     assert len(metrics(tmp_path)) == 5
 
@@ -134,7 +134,7 @@ def test_a_damaged_or_newer_checkpoint_is_refused(tmp_path):
 def test_shares_hold_every_example_once_and_are_balanced(users, ranks):
     plan = line_plan(users)
     shares = [plan.share(rank, ranks).lessons[0] for rank in range(ranks)]
-    everything = plan.lessons[0].training
+    everything = plan.units[0].training
     assert sorted(np.concatenate([s.validation.x for s in shares])) == sorted(everything.x)
     sizes = [len(share.training.x) for share in shares]
     assert min(sizes) > 0

@@ -3,7 +3,7 @@ import subprocess
 import sys
 import threading
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import boto3
@@ -11,13 +11,13 @@ import pytest
 from commands import nextstop as run
 
 from nextstop.data.io.object_stores import AWS_VARIABLES
-from nextstop.pipelines.runtime.cluster import environment, loopback_environment
+from nextstop.pipelines.runtime.loopback import environment, loopback_environment
 
 from .machines import Cluster, free_port, until
 
 
-@pytest.fixture(scope="package")
-def started_cluster():
+@contextmanager
+def two_nodes():
     with loopback_environment() as folder, environment({"AWS_EC2_METADATA_DISABLED": "true"}):
         cluster = Cluster(folder)
         try:
@@ -29,6 +29,11 @@ def started_cluster():
 
 
 @pytest.fixture
+def started_cluster(shared):
+    return shared("started_cluster", two_nodes)
+
+
+@pytest.fixture
 def cluster(started_cluster):
     """The cluster, with a new worker node if the last test killed it."""
     if started_cluster.worker.poll() is not None:
@@ -36,7 +41,7 @@ def cluster(started_cluster):
     return started_cluster
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def local_answer(city_files, tmp_path_factory):
     """What `predict --model bigram` writes in one process."""
     out = tmp_path_factory.mktemp("local") / "out.csv"
@@ -44,7 +49,7 @@ def local_answer(city_files, tmp_path_factory):
     return out.read_bytes()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def s3_server(tmp_path_factory):
     """moto's URL, and the file where it lists its requests."""
     port, requests = free_port(), tmp_path_factory.mktemp("s3") / "requests.log"

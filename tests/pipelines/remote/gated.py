@@ -6,16 +6,16 @@ or `GATES/all`.
 
 import os
 import time
-from importlib import import_module
 from pathlib import Path
 
-from nextstop.actors.forecasting import PredictJob
+from nextstop.actors.query import ShardJob
 from nextstop.cli.app import main
+from nextstop.pipelines.runtime import workers
 
 GATES = Path(os.environ["GATES"])
 
 
-class GatedJob(PredictJob):
+class GatedJob(ShardJob):
     def __call__(self, users):
         (GATES / f"{users[0]}.{os.getpid()}").touch()
         while not any((GATES / name).exists() for name in (str(users[0]), "all")):
@@ -23,5 +23,5 @@ class GatedJob(PredictJob):
         return super().__call__(users)
 
 
-import_module("nextstop.pipelines.predict").PredictJob = GatedJob
+workers.ShardJob = GatedJob
 main()

@@ -1,21 +1,20 @@
 """What `submit` finds out before a cluster is involved."""
 
+import re
 import socket
 
 import pytest
-import typer
 from commands import nextstop as run
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextstop.cli.app import app
+from nextstop.commands.table import COMMANDS
 from nextstop.pipelines.remote import client as job_client
-from nextstop.pipelines.remote import job_arguments
-from nextstop.pipelines.runtime.cluster import loopback_environment
+from nextstop.pipelines.remote.submission import FILE, Submission, packed
+from nextstop.pipelines.runtime.loopback import loopback_environment
 
 from .machines import free_port
 
-COMMANDS = typer.main.get_command(app).commands
 TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), min_size=1)
 
 
@@ -37,33 +36,37 @@ def submit(address, *command):
     return run("submit", "--address", address, "--", *(command or ["backtest", "s3://b/a.csv"]))
 
 
-@pytest.mark.parametrize("name", job_arguments.COMMANDS)
-def test_every_switch_and_path_of_the_command_line_is_known(name):
-    for option in (each for each in COMMANDS[name].params if each.param_type_name == "option"):
-        flag = option.opts[0]
-        for spelling in (*option.opts, *option.secondary_opts):
-            assert (spelling in job_arguments.SWITCHES) == option.is_flag, spelling
-        takes_path = any(
-            word in (option.metavar or "") for word in ("PATH", "DIR", "FILE", "TRIPS")
-        )
-        assert (flag in job_arguments.ROLES) == takes_path, flag
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_flag_that_takes_a_path_is_marked(name):
+    for keyword, flag in COMMANDS[name].flags.items():
+        takes_path = re.search("PATH|DIR|FILE|TRIPS|DATA|PRE|TRUTH|INPUT|SUBM", flag.metavar or "")
+        assert bool(flag.path) == bool(takes_path), keyword
 
 
-@given(data=st.lists(TEXT, min_size=1), out=TEXT, settings=st.lists(TEXT), gpu=st.booleans())
-def test_the_job_parses_what_the_user_wrote(data, out, settings, gpu):
-    written = ["--out", out, *(word for text in settings for word in ("--set", text))]
-    written += [*["--gpu"] * gpu, "--", "bigram", *data]
-    arguments = job_arguments.parse(["train", *written])
-    sent = job_arguments.words("train", arguments)[1:]
-    parsed = [COMMANDS["train"].make_context("train", each).params for each in (written, sent)]
-    assert parsed[0] == parsed[1]
-    assert [each.value for each in arguments if each.role == "input"] == data
+@given(title=TEXT, users=st.lists(TEXT, min_size=1), settings=st.lists(TEXT, min_size=1))
+def test_the_job_gets_what_the_user_wrote(title, users, settings, tmp_path_factory):
+    def sent(*words):
+        folder = tmp_path_factory.mktemp("job")
+        with packed([*words], folder, send_credentials=False):
+            return Submission.model_validate_json((folder / FILE).read_bytes()).arguments
+
+    flags = [word for user in users for word in ("--user", user)]
+    found = sent("report", "s3://b/a.csv", "--out", "s3://b/a.html", "--title", title, *flags)
+    assert found == {
+        "inputs": ["s3://b/a.csv"],
+        "out": "s3://b/a.html",
+        "title": title,
+        "users": users,
+    }
+    flags = [f"--set={text}" for text in settings]
+    found = sent("tune", "gru", "s3://b/a.csv", "--out", "s3://b/s", "--no-hold-back", *flags)
+    assert (found["set"], found["hold_back"]) == (settings, False)
 
 
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        (["demo"], "a job is one of predict, train"),
+        (["predikt"], "Did you mean predict"),
         (["predict", "s3://b/a.csv", "--out", "s3://b/o.csv", "--dayz", "1"], "No such option"),
         (["backtest", "absent.csv"], "absent.csv: no such file"),
         (["backtest", "s3://b/a.csv", "--address", "127.0.0.1:1"], "the cluster that it runs on"),

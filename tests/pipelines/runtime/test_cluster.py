@@ -21,18 +21,19 @@ from commands import nextstop as run
 ADDRESS = re.compile(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "([^"]+)"')
 
 SLOW_RUN = """
-import sys, time, pathlib, numpy, nextstop.cli.app as cli
-from nextstop.pipelines.runtime.workers import Compute
-from nextstop.pipelines.runtime.workers import workers_for
+import sys, time, pathlib, nextstop, nextstop.cli.app as cli
+from nextstop.models.baselines import UserMode
 
-def job(users, started=pathlib.Path(sys.argv[2]), fail=sys.argv[1] == "error"):
-    started.touch()
-    return 1 / 0 if fail else time.sleep(600)
+ending, started, data = sys.argv[1:]
+
+class Slow(UserMode):
+    def _predict(self, *_):
+        pathlib.Path(started).touch()
+        return 1 / 0 if ending == "error" else time.sleep(600)
 
 @cli.app.command()
 def slow():
-    with workers_for(Compute(1), 0) as workers:
-        workers.collect(job, [numpy.arange(1)], "Waiting")
+    nextstop.predict(data, model=Slow(), workers=1)
 
 cli.main(["slow"])
 """
@@ -61,6 +62,7 @@ def watched(tmp_path):
         process.kill()
 
 
+@pytest.mark.ray
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 @pytest.mark.parametrize(
     "words",
@@ -93,12 +95,13 @@ def on_loopback(call):
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
+@pytest.mark.ray
 @pytest.mark.parametrize("ending", ["error", "ctrl-c"])
-def test_no_process_is_left_after_an_error_or_ctrl_c(tmp_path, watched, ending):
+def test_no_process_is_left_after_an_error_or_ctrl_c(city_files, tmp_path, watched, ending):
     env, survivors = watched
     started = tmp_path / "started"
     process = subprocess.Popen(
-        [sys.executable, "-c", SLOW_RUN, ending, started],
+        [sys.executable, "-c", SLOW_RUN, ending, started, city_files / "data.csv.gz"],
         env=env,
         start_new_session=True,
         stderr=subprocess.PIPE,

@@ -57,16 +57,16 @@ class Floats(Column):
 
 
 class Integers(Column):
-    """Whole numbers in `low..high`, or equal to `also`, as int16. `mend` ends a range's message."""
+    """Whole numbers in `low..high`, or equal to `also`, as int16. `remedy` ends the message."""
 
     parsed_as = pa.int16()
     row_bytes = 3
 
     def __init__(
-        self, name: str, low: int, high: int, also: int | None = None, mend: str = ""
+        self, name: str, low: int, high: int, also: int | None = None, remedy: str = ""
     ) -> None:
         super().__init__(name)
-        self.low, self.high, self.also, self.mend = low, high, also, mend
+        self.low, self.high, self.also, self.remedy = low, high, also, remedy
 
     def convert(self, *values: pa.Array) -> Int16s:
         (given,) = values
@@ -79,7 +79,7 @@ class Integers(Column):
             outside = (found < self.low) | (found > self.high)
             if self.also is not None:
                 outside &= found != self.also
-            refuse(outside, given, self.name, f"outside {self.low}..{self.high}. {self.mend}")
+            refuse(outside, given, self.name, f"outside {self.low}..{self.high}. {self.remedy}")
         whole: Int16s = found.astype(np.int16)
         return whole
 

@@ -12,6 +12,11 @@ ROLES: Roles = {
     "uid": ("uid", "user_id", "user", "person_id", "device_id", *TRACK_NAMES),
     "time": ("datetime", "tracked_at", "timestamp", "time", "t", "date"),
     "date": ("date",),
+    "start": ("started_at", "start_time", "start", "arrived_at", "arrival_time", "arrival"),
+    "end": (
+        "finished_at", "ended_at", "end_time", "end", "departed_at", "departure_time", "departure",
+        "leaving_datetime",
+    ),
     "d": ("d", "day"),
     "t": ("t", "slot"),
     "lat": ("lat", "latitude"),

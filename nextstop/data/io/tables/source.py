@@ -96,7 +96,7 @@ class Source:
             )
         return next(self._candidates(role), None)
 
-    def log_rivals(self, role: str) -> None:
+    def log_ambiguous(self, role: str) -> None:
         """Log which column was taken for a role, if several match and the user has not chosen."""
         names = [name for name in self._candidates(role) if folded(name) != "date"]
         if self.chosen(role) is None and len(names) > 1:

@@ -8,12 +8,13 @@ import time
 import journeys
 import pytest
 import ray
-from searches import SMALL_NETWORK, ledger_of, outcomes, search_of
+import searches
+from searches import SMALL_NETWORK, objective_of, outcomes, search_of
 
 import nextstop
 from nextstop.errors import InputError
-from nextstop.pipelines.tuning.ledger import Ledger
 from nextstop.pipelines.tuning.records import Search
+from nextstop.pipelines.tuning.trial_log import TrialLog
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 
@@ -35,23 +36,27 @@ def test_ray_goes_on_from_a_search_in_process_and_gives_the_same_trials(
     assert not capfd.readouterr().out
 
 
-def test_a_trial_whose_process_dies_is_retried_once_and_the_search_goes_on(tmp_path):
-    from nextstop.pipelines.tuning.on_ray import search_on_ray
+@pytest.fixture
+def search_on_ray():
+    from nextstop.pipelines.tuning.runners import search_on_ray
 
-    class Treacherous:
-        training = ()
+    ray.cloudpickle.register_pickle_by_value(searches)  # Workers cannot import the tests.
+    yield search_on_ray
+    ray.cloudpickle.unregister_pickle_by_value(searches)
 
-        def score(self, model):
-            neighbours, mark = model.settings.neighbours, tmp_path / "died"
-            if neighbours == 1 or (neighbours == 2 and not mark.exists()):
-                if neighbours == 2:
-                    mark.touch()
-                os.kill(os.getpid(), signal.SIGKILL)
-            return {"score": 1 / (neighbours - 3)}
 
-    ledger = ledger_of(search_of("similarity", {"neighbours": [1, 2, 3, 4]}), 9)
-    search_on_ray(ledger, Treacherous(), at_once=2, gpu=False)
-    trials = {trial.settings["neighbours"]: trial for trial in ledger.search.trials}
+def test_a_trial_whose_process_dies_is_retried_once_and_the_search_goes_on(search_on_ray, tmp_path):
+    def score(settings):
+        neighbours, mark = settings["neighbours"], tmp_path / "died"
+        if neighbours == 1 or (neighbours == 2 and not mark.exists()):
+            if neighbours == 2:
+                mark.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return 1 / (neighbours - 3)
+
+    log = TrialLog(search_of("similarity", {"neighbours": [1, 2, 3, 4]}), None, 9)
+    search_on_ray(log, objective_of(log.search, score), at_once=2)
+    trials = {trial.settings["neighbours"]: trial for trial in log.search.trials}
     assert {n: trial.scores.get("score") for n, trial in trials.items()} == {
         8: 0.2,
         1: None,
@@ -63,7 +68,7 @@ def test_a_trial_whose_process_dies_is_retried_once_and_the_search_goes_on(tmp_p
     assert trials[3].cause == "ZeroDivisionError: division by zero"
 
 
-def test_a_lagging_ray_train_job_is_pruned_and_frees_its_worker_for_the_next_trial():
+def test_a_lagging_network_is_pruned_and_frees_its_worker_for_the_next_trial():
     town, before = journeys.town(), held_groups()
     options = {"space": {"learning_rate": [1e-7, 1e-8]}, "settings": SMALL_NETWORK}
     on_ray = nextstop.tune("gru", town, workers=1, **options)
@@ -75,27 +80,21 @@ def test_a_lagging_ray_train_job_is_pruned_and_frees_its_worker_for_the_next_tri
     assert held_groups() == before
 
 
-def test_a_time_budget_ends_a_trial_that_never_would():
-    from nextstop.pipelines.tuning.on_ray import search_on_ray
-
-    class Endless:
-        training = ()
-
-        def score(self, model):
-            threading.Event().wait()
-
-    ledger = Ledger(search_of("similarity"), None, None, deadline=time.monotonic() + 4)
-    search_on_ray(ledger, Endless(), at_once=1, gpu=False)
-    assert ledger.seconds_left <= 0
-    assert not ledger.search.trials
+def test_a_time_budget_ends_a_trial_that_never_would(search_on_ray):
+    before = held_groups()
+    log = TrialLog(search_of("similarity"), None, None, deadline=time.monotonic() + 4)
+    search_on_ray(log, objective_of(log.search, lambda _: time.sleep(600)), at_once=1)
+    assert log.seconds_left <= 0
+    assert not log.search.trials
+    assert held_groups() == before
 
 
-def test_jobs_start_though_trials_hold_every_cpu_and_ctrl_c_leaves_nothing_held(city_files):
+def test_ctrl_c_leaves_nothing_held(city_files):
     before, over = held_groups(), threading.Event()
 
     def interrupt():
         while not over.wait(0.2):
-            if len(held_groups("CREATED") - before) == 4:  # two trials, and a worker for each
+            if len(held_groups("CREATED") - before) == 2:
                 return os.kill(os.getpid(), signal.SIGINT)
         return None
 

@@ -5,12 +5,15 @@ import statistics
 import numpy as np
 import pytest
 import yaml
-from searches import ledger_of, played, search_of
+from searches import played, search_of
 
 from nextstop.data.io.storage import Location
 from nextstop.errors import InputError
-from nextstop.pipelines.tuning.records import Search
-from nextstop.pipelines.tuning.trial import Outcome
+from nextstop.models import registry
+from nextstop.pipelines.tuning.algorithms import Pruner
+from nextstop.pipelines.tuning.records import Search, Trial
+from nextstop.pipelines.tuning.trial import epoch_result
+from nextstop.pipelines.tuning.trial_log import TrialLog
 
 PLANE = {"other_type_weight": {"low": 0, "high": 1}, "other_weekday_weight": {"low": 0, "high": 1}}
 RATES = {"learning_rate": {"low": 1e-4, "high": 1e-2}}
@@ -54,11 +57,10 @@ def test_trial_one_is_the_defaults_even_outside_the_space_and_wins_a_tie():
 
 
 def test_no_trial_is_best_until_the_defaults_have_ended():
-    ledger = ledger_of(search_of("similarity", PLANE), 5)
-    _, second = ledger.next_order(), ledger.next_order()
-    ledger.end(second.number, Outcome("finished", {"score": 1.0}))
-    assert ledger.search.best_settings == {"model": "similarity"}
-    assert ledger_of(ledger.search, 1).next_order().number == 1
+    second = Trial(number=2, status="finished", settings={}, scores={"score": 1.0})
+    search = search_of("similarity", PLANE).with_trials([second])
+    assert search.best_settings == {"model": "similarity"}
+    assert TrialLog(search, None, trials=1).next_number == 1
 
 
 def test_a_small_space_is_tried_once_each_and_a_clash_is_one_failed_trial():
@@ -90,15 +92,17 @@ def test_a_resumed_search_equals_an_unbroken_one_and_another_seed_does_not(tmp_p
     assert resumed.trials[1] != played(search_of("similarity", seed=1), 2, miss).trials[1]
 
 
-def train(ledger, errors):
-    """Run the next trial through these validation errors, and return the epochs that it got."""
-    number = ledger.next_order().number
+def trained(search, number, errors):
+    """The search with one more trial, which had these validation errors until it was pruned."""
+    pruner = Pruner(search, registry.model_type("gru").settings_type)
+    running = pruner.add("new", {"number": number})
     for epoch, error in enumerate(errors, 1):
-        if not ledger.goes_on(number, epoch, error):
-            ledger.end(number, Outcome("pruned"))
-            return epoch
-    ledger.end(number, Outcome("finished", {"score": -errors[-1]}))
-    return len(errors)
+        if pruner.on_trial_result(None, running, epoch_result(epoch, len(errors), error)) == "STOP":
+            break
+    trial = Trial(
+        number=number, status="pruned", settings={"learning_rate": 0.01}, errors=errors[:epoch]
+    )
+    return search.with_trials([*search.trials, trial])
 
 
 def test_pruning_keeps_the_better_half_at_each_cut_also_across_a_restart():
@@ -112,20 +116,18 @@ def test_pruning_keeps_the_better_half_at_each_cut_also_across_a_restart():
                 break
         expected.append(epoch if behind else 8)
 
-    ledger = ledger_of(search_of("gru", RATES, epochs=8), 24)
-    epochs = [train(ledger, curve) for curve in curves[:12]]
-    ledger = ledger_of(ledger.search, 24)
-    epochs += [train(ledger, curve) for curve in curves[12:]]
-    assert epochs == expected
+    search = search_of("gru", RATES, epochs=8)
+    for number, curve in enumerate(curves, 1):
+        search = trained(search, number, curve)
     assert set(expected) == {2, 4, 8}
-    assert ledger.search.table()["epochs_run"].to_pylist() == expected
+    assert search.table()["epochs_run"].to_pylist() == expected
 
 
 def test_the_defaults_are_never_pruned():
-    ledger = ledger_of(search_of("gru", RATES, epochs=4), 3)
-    defaults = ledger.next_order()
-    assert [train(ledger, [0.1] * 4), train(ledger, [0.9] * 4)] == [4, 1]
-    assert all(ledger.goes_on(defaults.number, epoch, 5.0) for epoch in (1, 2, 3, 4))
+    search = search_of("gru", RATES, epochs=4)
+    for number, error in ((2, 0.1), (3, 0.9), (1, 5.0)):
+        search = trained(search, number, [error] * 4)
+    assert [len(trial.errors) for trial in search.trials] == [4, 4, 1]
 
 
 def test_the_table_and_best_yaml_say_what_the_records_do(tmp_path):
@@ -150,6 +152,6 @@ def test_the_table_and_best_yaml_say_what_the_records_do(tmp_path):
 
 def test_a_folder_of_a_later_release_is_left_alone(tmp_path):
     folder, fresh = Location.of(tmp_path), search_of("markov")
-    (tmp_path / "search.json").write_text(json.dumps({"format_version": 2}))
+    (tmp_path / "search.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(InputError, match="Upgrade nextstop"):
         fresh.resumed_from(folder)
