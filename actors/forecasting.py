@@ -12,16 +12,17 @@ import pyarrow as pa
 from nextstop.actors.query import Query, ScoredQuery
 from nextstop.arrays import Int64s
 from nextstop.data.io.output_columns import forecast_table
-from nextstop.data.tasks import Task
-from nextstop.data.trajectories import Trajectories
+from nextstop.data.spatial.positions import OwnPositions
+from nextstop.data.tasks import STALE_DAYS, Task
+from nextstop.data.trajectories import Presence, Trajectories
 from nextstop.metrics.intervals import UserMeasure
 from nextstop.metrics.plausibility import plausibility
 from nextstop.metrics.scores import Edition, Scores, score
-from nextstop.models.forecaster import City, Forecaster, Request
+from nextstop.models.countries import Countries
+from nextstop.models.forecaster import Forecaster, Request
 
 type AnyForecaster = Forecaster[Any, Any]
 
-STALE_DAYS = 14
 STALE = f"users last seen over {STALE_DAYS} days before the forecast begins"
 
 
@@ -55,20 +56,20 @@ class UserQuery[Result](Query[Result]):
     def seconds_per_item(self, model: AnyForecaster) -> float:
         return model.seconds_per_user(self.task)
 
-    def prepare(self, model: AnyForecaster) -> City[Any]:
-        return model.prepare(self.task)
+    def prepare(self, model: AnyForecaster) -> Countries:
+        return Countries.of(model, self.task)
 
 
 class ForecastQuery(UserQuery[pa.Table]):
     activity = "Predicting users"
 
     def answer(
-        self, model: AnyForecaster, city: City[Any], users: Int64s, tally: Counter[str]
+        self, model: AnyForecaster, countries: Countries, users: Int64s, tally: Counter[str]
     ) -> pa.Table:
-        if self.task.record_times is None:
-            last_day = self.task.history.last_days(users)
-            tally[STALE] += int(np.sum(last_day < self.task.days.start - STALE_DAYS))
-        return forecast_table(model.predict(city, users, self.request, tally))
+        forecast = countries.predict(model, users, self.request, tally)
+        tally[STALE] += int(np.isin(users, self.task.stale_users).sum())
+        history = self.task.history.take(users) if self.task.home_zones else None
+        return forecast_table(forecast, history, self.task.has_several_clocks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +80,7 @@ class ScoredForecastQuery(UserQuery[Scores], ScoredQuery[Scores]):
     """Whether the model is shown each true row after it has answered for it."""
 
     def answer(
-        self, model: AnyForecaster, city: City[Any], users: Int64s, tally: Counter[str]
+        self, model: AnyForecaster, countries: Countries, users: Int64s, tally: Counter[str]
     ) -> Scores:
         truth, history = self.truth.take(users), self.task.history.take(users)
         # A user with no history gets the same fallback under every protocol.
@@ -88,11 +89,13 @@ class ScoredForecastQuery(UserQuery[Scores], ScoredQuery[Scores]):
         for chosen in filter(np.any, (stepped, ~stepped)):
             own, rows = truth.take(np.flatnonzero(chosen)), np.repeat(chosen, truth.counts)
             if chosen is stepped:
-                found = model.predict_steps(city, users[chosen], own)
+                found = countries.predict_steps(model, users[chosen], own)
             else:
-                found, _ = model.predict(city, users[chosen], self.request, tally).at(own)
+                found, _ = countries.predict(model, users[chosen], self.request, tally).at(own)
             x[rows], y[rows] = found.x, found.y
         predicted = truth.located(x, y)
+        if isinstance(history, Presence):
+            predicted = OwnPositions(history).placed(truth, x, y)
         shares = plausibility(predicted, history, self.task.cell_visits)
         return score(predicted, truth, self.edition, shares)
 

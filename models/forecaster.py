@@ -127,11 +127,8 @@ class Forecaster[SettingsT: Settings, SummaryT](Model[SettingsT], ABC):
 def _busiest_cells(task: Task, slots: Slots, top: int) -> Forecast:
     """Every slot in the city's most visited cell; the top cells have their share of all visits."""
     visits = task.cell_visits
-    grid = slots.grid
-    visited = np.flatnonzero(visits)
-    ranked = visited[np.argsort(-visits.flat[visited], kind="stable")][: max(top, 1)]
-    x, y = np.divmod(ranked, grid.height + 1)
-    share = visits.flat[ranked] / visits.sum()
+    ranked = np.argsort(-visits.counts, kind="stable")[: max(top, 1)]
+    x, y, share = visits.x[ranked], visits.y[ranked], visits.counts[ranked] / visits.counts.sum()
 
     def on_every_row(values: NDArray[Any]) -> NDArray[Any]:
         return np.tile(np.pad(values[:top], (0, top - len(values[:top]))), (slots.n_rows, 1))

@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from nextstop import __version__
-from nextstop.data.io.horizon import read_task
 from nextstop.data.io.inputs import naming
 from nextstop.data.io.options import ReadKeywords, ReadOptions
 from nextstop.data.io.storage import Location, PathLike
 from nextstop.data.io.tables import TableInput
+from nextstop.data.io.task_reading import read_task
 from nextstop.data.io.writing import check_output, write_tables
+from nextstop.data.tasks import training_tasks
 from nextstop.errors import InputError
 from nextstop.pipelines.artifacts.guard import Target, guard
 from nextstop.pipelines.artifacts.outputs import Written, log_notes, table_target
@@ -93,7 +94,7 @@ def crowd(
     recent = counts.recent_users(task, stale_days)
     with naming(data):
         people = lasting_users(task.history, recent)
-    fit(chosen, [task], compute)
+    fit(chosen, training_tasks([task]), compute)
 
     task = replace(task, users=people)
     headcount, tally = counts.count_people(chosen, task, compute)
@@ -110,6 +111,7 @@ def crowd(
         nextstop_version=__version__,
         grid=counts.published_grid(task.history.grid, listed),
         first_day=task.days.start,
+        first_slot=task.first_slot,
         days=days,
         min_count=min_count,
         stale_days=stale_days,

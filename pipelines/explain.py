@@ -10,7 +10,7 @@ from nextstop.data.io.tables import TableInput
 from nextstop.errors import InputError
 from nextstop.models.base import Explanation
 from nextstop.pipelines.artifacts.manifest import Manifest
-from nextstop.pipelines.reporting.explanations import explain_user
+from nextstop.pipelines.reporting.explanations import explainer
 
 
 def explain(
@@ -45,5 +45,5 @@ def explain(
     if position < 0:
         examples = ", ".join(ids[:3].to_pylist())
         raise InputError(f"{output} has no user {user}. Its first users are {examples}.")
-    reasons = explain_user(model, model.prepare(task), int(task.users[position]), manifest.request)
+    reasons = explainer(model, task, manifest.request)(int(task.users[position]))
     return replace(reasons, facts={"user": str(user), "model": model.name, **reasons.facts})

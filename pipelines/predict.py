@@ -9,13 +9,14 @@ import pyarrow as pa
 
 from nextstop import __version__
 from nextstop.actors.forecasting import AnyForecaster, ForecastQuery
-from nextstop.data.io.horizon import read_task
 from nextstop.data.io.inputs import input_list
 from nextstop.data.io.options import ReadKeywords, ReadOptions
 from nextstop.data.io.reading import city_names
 from nextstop.data.io.storage import Location, PathLike
 from nextstop.data.io.tables import TableInput, is_path
+from nextstop.data.io.task_reading import read_task
 from nextstop.data.io.writing import check_output
+from nextstop.data.tasks import training_tasks
 from nextstop.errors import InputError
 from nextstop.models.forecaster import MAX_TOP_CELLS, Objective, Request
 from nextstop.pipelines.artifacts.guard import guard
@@ -138,12 +139,18 @@ def predict(
             has_weights=has_weights,
             output_sha256=output.sha256(),
             notes=written.notes,
+            stale_users=query.task.history.ids.take(query.task.stale_users).to_pylist(),
             was_fitted_earlier=was_fitted and has_weights,
             training_sketch=fitted.training_sketch if was_fitted else None,
         ).write(manifest_of(output))
 
     return answer(
-        chosen, tasks, outputs, compute, None if out is None else Location.of(out), describe
+        chosen,
+        training_tasks(tasks),
+        outputs,
+        compute,
+        None if out is None else Location.of(out),
+        describe,
     )
 
 

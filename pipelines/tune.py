@@ -141,6 +141,8 @@ def tune(
             version = Search.version_at(folder / SEARCH_FILE)
         validation = task.hold_out(inputs, options.as_of(version), hiding, {model: chosen})
         start, metric = chosen.settings.model_dump(mode="json"), metric or validation.metric
+        if metric not in validation.titles:
+            raise InputError(f"--metric {metric} needs GPS data.")
         search = Search(
             format_version=version,
             model=chosen.name,
@@ -153,7 +155,9 @@ def tune(
             validation={"hold_back": hold_back, **validation.facts},
             description=validation.description,
             data_sha256=task.digest(validation),
-            titles={name: validation.titles[name] for name in task.metrics},
+            titles={
+                name: validation.titles[name] for name in task.metrics if name in validation.titles
+            },
         )
         if folder:
             search = search.resumed_from(folder)

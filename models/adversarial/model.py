@@ -148,7 +148,7 @@ class Adversarial(
         top = EXPLAINED_CELLS * self.has_probabilities
         forecast = self._predict(city, users, Request(top=top), Counter())
         answers: Arrays = {"d": forecast.day, "t": forecast.slot, "x": forecast.x, "y": forecast.y}
-        answers["earlier visits"] = history.cell_visits()[forecast.x, forecast.y]
+        answers["earlier visits"] = history.cell_visits().at(forecast.x, forecast.y)
         for rank, name in enumerate(("", "second ", "third ")[:top]):
             if rank:
                 answers[f"{name}x"] = forecast.top_x[:, rank]

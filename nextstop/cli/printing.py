@@ -42,10 +42,16 @@ def print_notes(notes: Mapping[str, Any], indent: str = "  ") -> None:
 
 
 def with_interval(estimate: Estimate, sign: str = "") -> str:
-    value, _, high = estimate
-    decimals = 4 if abs(value) < 1 and not high - value > 0.2 else 2
-    margin = "" if math.isnan(high) else f" ±{high - value:.{decimals}f}"
-    return f"{value:{sign}.{decimals}f}{margin}"
+    """The value ± its margin, or with both bounds where the measure's range has cut one short."""
+    value, low, high = estimate
+    decimals = 4 if abs(value) < 1 and not high - low > 0.4 else 2
+    if math.isnan(high):
+        interval = ""
+    elif math.isclose(high - value, value - low, abs_tol=1e-9):
+        interval = f" ±{high - value:.{decimals}f}"
+    else:
+        interval = f" ({low:.{decimals}f} to {high:.{decimals}f})"
+    return f"{value:{sign}.{decimals}f}{interval}"
 
 
 def shown(value: Any) -> str:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from itertools import pairwise
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from pyarrow import compute as pc
 
 from nextstop.arrays import (
     Bools,
@@ -23,6 +25,42 @@ from nextstop.arrays import (
     rows_of_groups,
 )
 from nextstop.data.grid import Grid
+
+CELL_PARTS = 1 << 16
+
+
+class CellCounts(NamedTuple):
+    """A number for each of some cells, which are sorted by x and then y. Shapes (n_cells,)."""
+
+    x: Int64s
+    y: Int64s
+    counts: Int64s
+
+    @classmethod
+    def of(cls, x: NDArray[Any], y: NDArray[Any]) -> CellCounts:
+        """Count how often each cell occurs."""
+        found = pa.array(cell_key(x, y)).value_counts()
+        keys, counts = (column.to_numpy().astype(np.int64) for column in found.flatten())
+        order = np.argsort(keys)
+        return cls(keys[order] >> 16, keys[order] & 0xFFFF, counts[order])
+
+    def find(self, x: NDArray[Any], y: NDArray[Any]) -> Int32s:
+        """Where each of these cells is listed, or -1."""
+        found = pc.index_in(pa.array(cell_key(x, y)), pa.array(cell_key(self.x, self.y)))
+        return np.asarray(found.fill_null(-1))
+
+    def at(self, x: NDArray[Any], y: NDArray[Any]) -> Int64s:
+        """The count of each of these cells, and 0 for one that is not listed."""
+        counts: Int64s = np.append(self.counts, 0)[self.find(x, y)]
+        return counts
+
+
+def cell_key(x: ArrayLike, y: ArrayLike) -> Int32s:
+    """One number for each cell, whatever the grid: `x << 16 | y`."""
+    keys = np.array(x, np.int32)
+    keys <<= 16
+    keys |= np.asarray(y)
+    return keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +137,11 @@ class Slots:
         firsts = np.searchsorted(self.offsets, np.arange(0, max(self.n_rows, 1), rows))
         return list(pairwise(np.unique([*firsts, self.n_users]).tolist()))
 
+    def before(self, time: int) -> Self:
+        """The rows that could be known by a slot, counted from the start of day 0."""
+        day, slot = divmod(time, self.grid.slots_per_day)
+        return self.where((self.day < day) | (self.day == day) & (self.slot < slot))
+
     def times(self) -> Slots:
         """Who and when, without where."""
         return Slots(self.grid, self.ids, self.offsets, self.day, self.slot)
@@ -139,17 +182,19 @@ class Trajectories(Slots):
         """One number for each row's user and cell, the cell in its low 32 bits. Shape (n_rows,)."""
         return self.user_of_rows().astype(np.int64) << 32 | self.cells()
 
-    def cell_visits(self) -> Int64s:
-        """The rows in each cell, indexed `[x, y]`. Shape (width + 1, height + 1)."""
-        visits = np.zeros((self.grid.width + 1, self.grid.height + 1), np.int64)
-        np.add.at(visits.reshape(-1), self.cells(), 1)
-        return visits
+    def fractional_cells(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Each row's position in cells, which is here the middle of its own."""
+        return self.x, self.y
 
-    def at(self, slots: Slots) -> tuple[Trajectories, Bools]:
-        """The cells in `slots` of the same users, and whether each of those rows was found."""
+    def cell_visits(self) -> CellCounts:
+        """How many rows each cell has."""
+        return CellCounts.of(self.x, self.y)
+
+    def at(self, slots: Slots) -> tuple[Self, Bools]:
+        """The rows in `slots` of the same users, and whether each of those was found."""
         known, wanted = self.user_times(), slots.user_times()
         rows = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
-        return slots.located(self.x[rows], self.y[rows]), known[rows] == wanted
+        return self._with_rows(rows, offsets=slots.offsets), known[rows] == wanted
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,6 +217,51 @@ class Records(Trajectories):
         """The rows that have a place."""
         everything = self.located(self.x, self.y)
         return everything.where(~self.masked) if self.masked.any() else everything
+
+
+class Evidence(IntEnum):
+    """How it is known that a user was at a place in a slot."""
+
+    RECORDED = 0
+    SHORT_SILENCE = 1
+    """The slot lies in a silence of up to a day that ends where it began."""
+    LONG_SILENCE = 2
+    """The same, for a longer one."""
+    GUESSED = 3
+    """It lies in a silence that ends elsewhere, and the place is one of the two ends."""
+
+
+@dataclass(frozen=True, eq=False)
+class Presence(Records):
+    """Where people were on a map, in the slots that were recorded and in those inferred."""
+
+    east: NDArray[np.uint16]
+    north: NDArray[np.uint16]
+    """The position within the cell, in `CELL_PARTS` of its side."""
+    evidence: NDArray[np.uint8]
+
+    row_types = {**Records.row_types, "east": np.uint16, "north": np.uint16, "evidence": np.uint8}
+
+    def observed(self) -> Presence:
+        return self
+
+    def up_to(self, evidence: Evidence) -> Presence:
+        """Only the rows that are known at least this surely."""
+        return self.where(self.evidence <= evidence)
+
+    def before(self, time: int) -> Self:
+        """What a silence was is known only once it has ended, so the last one is dropped too."""
+        earlier = super().before(time)
+        latest = np.zeros(self.n_users, np.int64)
+        recorded = np.flatnonzero(earlier.evidence == Evidence.RECORDED)
+        user = earlier.user_of_rows()
+        latest[user[recorded]] = recorded + 1
+        return earlier.where(np.arange(earlier.n_rows) < latest[user])
+
+    def fractional_cells(self) -> tuple[Float64s, Float64s]:
+        """Each position as x and y, where a whole number is the middle of a cell."""
+        x, y = ((part + 0.5) / CELL_PARTS - 0.5 for part in (self.east, self.north))
+        return self.x + x, self.y + y
 
 
 @dataclass(frozen=True, eq=False)

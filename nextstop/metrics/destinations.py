@@ -11,6 +11,7 @@ from nextstop.data.spatial.distances import haversine_km
 from nextstop.data.trips.answers import Located, Ranked, destinations_of
 from nextstop.data.trips.trips import Trips
 from nextstop.metrics.intervals import UserMeasure
+from nextstop.metrics.scores import range_of
 
 HIT_KM = 0.5
 ROUNDING_KM = 2e-6
@@ -35,7 +36,9 @@ class TripScores:
 
     def by_user(self, measure: str) -> UserMeasure:
         trips = np.bincount(self.user).astype(np.float64)
-        return UserMeasure(np.bincount(self.user, self.values[measure]) / trips, trips)
+        return UserMeasure(
+            np.bincount(self.user, self.values[measure]) / trips, trips, range_of(measure)
+        )
 
     def overall(self) -> dict[str, float]:
         return {measure: float(values.mean()) for measure, values in self.values.items()}

@@ -25,6 +25,8 @@ class UserMeasure:
     values: Float64s
     weights: Float64s
     """1 for a mean over users; each user's rows or trips for a mean over those."""
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    """The measure's range, within which its interval stays."""
 
     @property
     def mean(self) -> float:
@@ -37,13 +39,17 @@ class UserMeasure:
             return Estimate(mean, np.nan, np.nan)
         influence = self.weights * (self.values - mean) / self.weights.sum()
         margin = float(stdtrit(n - 1, 0.975) * np.sqrt(influence @ influence * n / (n - 1)))
-        return Estimate(mean, mean - margin, mean + margin)
+        return Estimate(
+            mean, max(mean - margin, self.bounds[0]), min(mean + margin, self.bounds[1])
+        )
 
     @classmethod
     def concatenate(cls, parts: Sequence[UserMeasure]) -> UserMeasure:
         """The measure of several cities, whose users are distinct people."""
-        return cls(*np.concatenate([(part.values, part.weights) for part in parts], axis=1))
+        values, weights = np.concatenate([(part.values, part.weights) for part in parts], axis=1)
+        return cls(values, weights, parts[0].bounds)
 
     def __sub__(self, other: UserMeasure) -> UserMeasure:
         """The paired difference from another model's measure of the same users."""
-        return UserMeasure(self.values - other.values, self.weights)
+        width = self.bounds[1] - self.bounds[0]
+        return UserMeasure(self.values - other.values, self.weights, (-width, width))

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nextstop.arrays import Bools, Int64s
-from nextstop.data.trajectories import Trajectories
+from nextstop.arrays import Bools
+from nextstop.data.trajectories import CellCounts, Trajectories
 
 
 def plausibility(
-    predicted: Trajectories, history: Trajectories, cell_visits: Int64s
+    predicted: Trajectories, history: Trajectories, cell_visits: CellCounts
 ) -> dict[str, Bools]:
     """For each predicted row, whether that user, and whether anyone, has visited its cell.
 
@@ -17,5 +17,5 @@ def plausibility(
     asked = predicted.user_cells()
     return {
         "own_cells": visited[np.searchsorted(visited, asked)] == asked,
-        "city_cells": cell_visits[predicted.x, predicted.y] > 0,
+        "city_cells": cell_visits.at(predicted.x, predicted.y) > 0,
     }

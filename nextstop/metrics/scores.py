@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from nextstop.arrays import Bools, Float64s, Int16s, Int64s
-from nextstop.data.trajectories import Slots, Trajectories
+from nextstop.data.spatial.distances import haversine_km, to_space
+from nextstop.data.spatial.positions import degrees_of
+from nextstop.data.trajectories import Presence, Slots, Trajectories
 from nextstop.errors import InputError
 from nextstop.metrics.dtw import dtw_by_day
 from nextstop.metrics.geobleu import geobleu_by_day
@@ -17,6 +19,11 @@ from nextstop.metrics.intervals import UserMeasure
 Edition = int
 """The year of the challenge whose metrics are meant: 2025, or 2024 for 2023 and 2024."""
 MAX_NGRAM = {2025: 5, 2024: 3}
+
+
+NEAR_KM = 0.5
+SAME_SPOT_CELLS = 0.1
+"""Positions this near each other count as one cell, though its edge may run between them."""
 
 
 class Measure(NamedTuple):
@@ -30,6 +37,7 @@ MEASURES = {
     "geobleu": Measure("GEO-BLEU {}", True, False),
     "dtw": Measure("DTW {} km", False, False),
     "accuracy": Measure("exact cell", True, True),
+    "within_500m": Measure("within 500 m", True, True),
     "error_km": Measure("error km", False, True),
     "own_cells": Measure("own cells", True, True),
     "city_cells": Measure("city cells", True, True),
@@ -41,14 +49,20 @@ def is_higher_better(measure: str) -> bool:
     return measure not in MEASURES or MEASURES[measure].higher_is_better
 
 
+def range_of(measure: str) -> tuple[float, float]:
+    """Every measure is a share, where higher is better, or a distance."""
+    return (0, 1) if is_higher_better(measure) else (0, np.inf)
+
+
 def check_edition(edition: int) -> None:
     if edition not in MAX_NGRAM:
         raise InputError(f"--edition is {edition}. Use 2025, or 2024 for 2023 and 2024.")
 
 
-def titles(edition: Edition) -> dict[str, str]:
+def titles(edition: Edition, has_positions: bool = False) -> dict[str, str]:
     """What to call each measure. Scores of different editions must not be mistaken for alike."""
-    return {name: measure.title.format(edition) for name, measure in MEASURES.items()}
+    names = [name for name in MEASURES if has_positions or name != "within_500m"]
+    return {name: MEASURES[name].title.format(edition) for name in names}
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +79,8 @@ class Scores:
 
     def by_user(self, measure: str) -> UserMeasure:
         means, weights = self._means(measure, self.user)
-        return UserMeasure(means, weights if MEASURES[measure].over_rows else np.ones_like(means))
+        weights = weights if MEASURES[measure].over_rows else np.ones_like(means)
+        return UserMeasure(means, weights, range_of(measure))
 
     def overall(self) -> dict[str, float]:
         return {measure: self.by_user(measure).mean for measure in self.values}
@@ -126,12 +141,24 @@ def score(
     starts, rows = offsets[:-1], np.diff(offsets)
 
     pair = (predicted.x, predicted.y), (truth.x, truth.y)
-    dx, dy = (predicted.x - truth.x).astype(np.float64), (predicted.y - truth.y).astype(np.float64)
-    error_km = np.sqrt(dx * dx + dy * dy) * truth.grid.cell_km
-    by_row = {"accuracy": error_km == 0, "error_km": error_km, **(shares or {})}
+    same_cell = (predicted.x == truth.x) & (predicted.y == truth.y)
+    paths: Any = pair
+    if isinstance(truth, Presence):
+        positions = degrees_of(predicted), degrees_of(truth)
+        error_km, unit_km = haversine_km(*positions[0], *positions[1]), 1.0
+        paths = [tuple(np.ascontiguousarray(to_space(*each).T)) for each in positions]
+        same_cell |= error_km <= SAME_SPOT_CELLS * truth.grid.cell_km
+        by_row = {"accuracy": same_cell, "within_500m": error_km < NEAR_KM, "error_km": error_km}
+    else:
+        unit_km = truth.grid.cell_km
+        error_km = (
+            np.hypot(predicted.x - truth.x, predicted.y - truth.y, dtype=np.float64) * unit_km
+        )
+        by_row = {"accuracy": same_cell, "error_km": error_km}
+    by_row |= shares or {}
     values = {
         "geobleu": geobleu_by_day(offsets, *pair, MAX_NGRAM[edition]),
-        "dtw": dtw_by_day(offsets, *pair, edition == 2024) * truth.grid.cell_km,
+        "dtw": dtw_by_day(offsets, paths[0], paths[1], edition == 2024) * unit_km,
     }
     for name, row_values in by_row.items():
         values[name] = np.add.reduceat(row_values, starts, dtype=np.float64) / rows

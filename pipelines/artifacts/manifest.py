@@ -7,10 +7,10 @@ from pydantic import BaseModel
 
 from nextstop.data.grid import Grid
 from nextstop.data.io.documents import Document
-from nextstop.data.io.horizon import read_task
 from nextstop.data.io.options import ReadOptions
 from nextstop.data.io.storage import Location
 from nextstop.data.io.tables import TableInput, is_path
+from nextstop.data.io.task_reading import read_task
 from nextstop.data.tasks import Task
 from nextstop.errors import InputError
 from nextstop.models import registry
@@ -50,6 +50,8 @@ class Manifest(Document):
     """Whether the fitted model is in a folder beside the output."""
     output_sha256: str
     notes: Mapping[str, int]
+    stale_users: list[int | str] = []
+    """The ids of those who were last seen long before the forecast begins."""
     was_fitted_earlier: bool = False
     """Whether the model had learned before this run, and so perhaps from the predicted days."""
     training_sketch: str | None = None

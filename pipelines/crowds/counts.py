@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from nextstop.data.grid import Grid
 from nextstop.data.io.output_columns import place_columns, time_columns
 from nextstop.data.spatial.regions import cell_centers, covering
 from nextstop.data.tasks import Task
+from nextstop.data.trajectories import CellCounts
 from nextstop.errors import InputError
 from nextstop.models.forecaster import MAX_TOP_CELLS, Forecaster, Request
 from nextstop.pipelines.runtime.cluster import Compute
@@ -32,14 +34,18 @@ def listed_cells(headcount: Headcount, task: Task, min_count: float) -> list[tup
 
     A model may send many people to a place that it knows from one person alone.
     """
-    visitors = np.zeros_like(task.cell_visits)
-    for users in np.array_split(task.users, len(task.users) // 1000 + 1):
-        cells = pa.array(task.history.take(users).user_cells()).unique().to_numpy() & 0xFFFFFFFF
-        np.add.at(visitors.reshape(-1), cells, 1)
+    visits = [
+        pa.array(task.history.take(users).user_cells()).unique().to_numpy()
+        for users in np.array_split(task.users, len(task.users) // 1000 + 1)
+    ]
+    visitors = CellCounts.of(
+        *np.divmod(np.concatenate(visits) & 0xFFFFFFFF, task.history.grid.height + 1)
+    )
+    known = visitors.at(*np.array(list(headcount)).T) >= int(min_count)
     return [
         cell
-        for cell, people in headcount.items()
-        if people.max() >= _threshold(min_count) and visitors[cell] >= int(min_count)
+        for cell in compress(headcount, known)
+        if headcount[cell].max() >= _threshold(min_count)
     ]
 
 
@@ -59,7 +65,7 @@ def _threshold(min_count: float) -> float:
 
 
 def check_size(task: Task) -> None:
-    cells = np.count_nonzero(task.cell_visits)
+    cells = len(task.cell_visits.counts)
     if cells * task.rows_per_user > MAX_SUMS:
         raise InputError(
             f"{cells:,} visited cells in {task.rows_per_user:,} slots are more than "
@@ -96,14 +102,14 @@ def count_people(
 def crowd_tables(
     headcount: Headcount, listed: list[tuple[int, int]], task: Task, min_count: float, stale: int
 ) -> Iterator[pa.Table]:
-    """A table for each day: by slot, its cells from west to east, then the three remainders."""
+    """A table for each 24 hours: by slot, its cells from west to east, then the three remainders."""
     grid, cells = task.history.grid, sorted(headcount)
     places = place_columns(grid, *np.array(cells, np.int16).T)
     placed, stale = len(task.users) * PERSON, stale * PERSON
     brief = task.history.n_users * PERSON - placed - stale
     mass, may_list = np.zeros(len(KINDS)), np.array(list(map(set(listed).__contains__, cells)))
-    for number, day in enumerate(task.days):
-        slots = slice(number * grid.slots_per_day, (number + 1) * grid.slots_per_day)
+    for first in range(0, len(task.times), grid.slots_per_day):
+        slots = slice(first, first + grid.slots_per_day)
         people = np.stack([headcount[cell][slots] for cell in cells], axis=1)
         shown = (people >= _threshold(min_count)) & may_list
         withheld, elsewhere = people.sum(axis=1, where=~shown), placed - people.sum(axis=1)
@@ -116,7 +122,10 @@ def crowd_tables(
         mass += np.bincount(kind, values)
         yield pa.table(
             {
-                **time_columns(grid, np.full(len(slot), day, np.int16), slot.astype(np.int16)),
+                **time_columns(
+                    grid,
+                    *np.array(np.divmod(task.times[first] + slot, grid.slots_per_day), np.int16),
+                ),
                 "kind": pa.array(KINDS).take(kind),
                 **{name: pa.array(place).take(cell) for name, place in places.items()},
                 "people": values / PERSON,

@@ -16,6 +16,7 @@ class CrowdManifest(Document):
     nextstop_version: str
     grid: Grid
     first_day: int
+    first_slot: int = 0
     days: int
     min_count: float
     stale_days: int

@@ -1,6 +1,7 @@
 """Score a table of forecasts against the truth."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from nextstop.data.io.options import DEFAULT_OPTIONS, ReadOptions
 from nextstop.data.io.output_columns import local_times, time_columns
 from nextstop.data.io.reading import read_pair
 from nextstop.data.io.tables import TableInput
-from nextstop.data.trajectories import Records, Slots, Trajectories
+from nextstop.data.trajectories import Presence, Records, Slots, Trajectories
 from nextstop.errors import InputError
 from nextstop.metrics.plausibility import plausibility
 from nextstop.metrics.scores import Edition, Scores, score, titles
@@ -75,8 +76,10 @@ def evaluate_records(
     """The same for what `read_pair` gave. `predictions` and `truth` name them in messages."""
     with naming(predictions):
         _refuse_masked(predicted, "is masked, not predicted. Are the two files swapped?")
-    first_day, last_day = predicted.day.min(), predicted.day.max()
-    period = actual.where((actual.day >= first_day) & (actual.day <= last_day))
+    # A forecast may begin and end within a day. Masked rows are compared by whole days.
+    clock = Slots.time if isinstance(actual, Presence) else attrgetter("day")
+    first, last, time = clock(predicted).min(), clock(predicted).max(), clock(actual)
+    period = actual.where((time >= first) & (time <= last))
     position = pc.index_in(actual.ids, predicted.ids).fill_null(-1).to_numpy()
     users = np.flatnonzero((position >= 0) & (period.counts > 0))
     with naming(truth):
@@ -92,7 +95,7 @@ def evaluate_records(
                 f"{_first_row(wanted.where(~found))}. Predict every row of each predicted user."
             )
 
-    earlier = actual.where((actual.day < first_day) & ~actual.masked)
+    earlier = actual.where((time < first) & ~actual.masked)
     shares = plausibility(answers, earlier.take(users), earlier.cell_visits())
     scores = score(answers, wanted, edition, shares if earlier.n_rows else None)
     counts = {
@@ -104,7 +107,9 @@ def evaluate_records(
     remarks = ""
     if manifest and manifest.was_fitted_earlier:
         remarks = overlap_warning(manifest.model, manifest.training_sketch, day_keys(wanted))
-    return ForecastEvaluation(scores, titles(edition), counts, remarks, answers, wanted)
+    return ForecastEvaluation(
+        scores, titles(edition, isinstance(actual, Presence)), counts, remarks, answers, wanted
+    )
 
 
 def _refuse_masked(records: Records, message: str) -> None:

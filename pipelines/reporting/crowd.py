@@ -13,6 +13,7 @@ from nextstop.data.io.tables import Floats, Ids, Source, TableInput, Times, is_p
 from nextstop.data.io.tables.times import EPOCH
 from nextstop.data.preprocessing.time_zones import DAY_SECONDS
 from nextstop.data.spatial.regions import grid_cells
+from nextstop.data.trajectories import CellCounts
 from nextstop.errors import InputError
 from nextstop.pipelines.crowds.counts import KINDS, MIN_COUNT
 from nextstop.pipelines.crowds.manifest import CrowdManifest, crowd_manifest_of
@@ -41,11 +42,10 @@ def with_crowd(report: Report, table: TableInput) -> Report:
     if not (kind == 0).any():
         raise InputError(f"{file} has no cell to draw: all are withheld. Lower --min-count.")
     time, (x, y) = _times(source, grid), _cells(source, grid, kind == 0)
-    days = range(made.first_day, made.first_day + made.days)
-    times = range(days.start * grid.slots_per_day, days.stop * grid.slots_per_day)
+    start = made.first_day * grid.slots_per_day + made.first_slot
+    times = range(start, start + made.days * grid.slots_per_day)
     unplaced = {name: people[kind == KINDS.index(name)] for name in KINDS[1:]}
-    visits = np.zeros((grid.width + 1, grid.height + 1))
-    np.add.at(visits, (x, y), people[kind == 0])
+    visits = CellCounts.of(x, y)
     caption = (
         f"The people expected in each cell. Cells with fewer than {made.min_count:g} are "
         "withheld, elsewhere is the probability that the model puts in no cell, and stale users "
@@ -56,7 +56,7 @@ def with_crowd(report: Report, table: TableInput) -> Report:
         report,
         facts={
             "Crowd": f"{people[time == times.start].sum():,.0f} people",
-            "Period": period_label(grid, days[0], days[-1]),
+            "Period": period_label(grid, made.first_day, times[-1] // grid.slots_per_day),
             "Model": made.model,
         },
         shows_individuals=made.min_count < MIN_COUNT,

@@ -24,6 +24,9 @@ def with_forecast(report: Report, sources: Sources, sample: Sample, edition: Edi
     predicted, known, evaluation = sources.predicted, sources.known, sources.evaluation
     grid, days, visits = predicted.grid, sources.days, predicted.cell_visits()
     times = range(days.start * grid.slots_per_day, days.stop * grid.slots_per_day)
+    if sources.manifest and sources.manifest.days:  # It may begin within a day.
+        start = times.start + int(predicted.slot[0])
+        times = range(start, start + sources.manifest.days * grid.slots_per_day)
     caption = "Each user is counted in the one cell that is predicted for them."
     if predicted.n_rows < 0.9 * len(times) * predicted.n_users:
         caption += " Only some of each user's slots were predicted, so the total varies."

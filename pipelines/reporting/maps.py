@@ -11,6 +11,7 @@ from nextstop.arrays import Float64s, Int64s
 from nextstop.data.grid import Grid
 from nextstop.data.spatial.distances import KM_PER_DEGREE
 from nextstop.data.spatial.regions import cell_centers
+from nextstop.data.trajectories import CellCounts
 from nextstop.pipelines.reporting.labels import time_label
 from nextstop.reports.views import Backdrop, CityMap, Polyline, Tiles
 
@@ -38,28 +39,29 @@ def path_of_cells(grid: Grid, x: ArrayLike, y: ArrayLike) -> Polyline:
     return path_of_degrees(*cell_centers(grid, x, y))
 
 
-def backdrop_of(grid: Grid, visits: NDArray[Any], subject: str) -> Backdrop:
-    """`visits` is indexed `[x, y]`. `subject` follows "Grey shows where"."""
+def backdrop_of(grid: Grid, visits: CellCounts, subject: str) -> Backdrop:
+    """`subject` follows "Grey shows where"."""
     # The long thin tail, such as one train ride, would otherwise make every tile coarse.
-    ascending = np.sort(visits[visits > 0])
+    ascending = np.sort(visits.counts)
     tail = np.searchsorted(ascending.cumsum(), TAIL_SHARE * ascending.sum())
-    visits = visits * (visits >= ascending[max(min(tail, len(ascending) - MAX_TILES), 0)])
+    shown = visits.counts >= ascending[max(min(tail, len(ascending) - MAX_TILES), 0)]
+    visits = CellCounts(*(column[shown] for column in visits))
     tiles, tile_of = _tiles(grid, visits, MAX_TILES)
-    weight = np.bincount(tile_of[visits > 0], visits[visits > 0]).astype(np.float64)
+    weight = np.bincount(tile_of, visits.counts).astype(np.float64)
     return Backdrop(grid.is_on_map, tiles, weight, f"Grey shows where {subject}, darker for more.")
 
 
 def city_map(
     grid: Grid,
-    visits: NDArray[Any],
+    visits: CellCounts,
     times: range,
     blocks: Iterable[Observations],
     caption: str,
     unplaced: dict[str, Float64s] | None = None,
 ) -> CityMap:
-    """The people on each tile in each frame. `visits`, by `[x, y]`, says which cells have any.
+    """The people on each tile in each frame. `visits` says which cells have any.
 
-    Each of `unplaced` has a number for every slot of `times`, which begin at a midnight.
+    Each of `unplaced` has a number for every slot of `times`.
     """
     day = grid.slots_per_day
     steps = (n for n in count(1) if day % n == 0 or n % day == 0)
@@ -69,7 +71,7 @@ def city_map(
     tiles, tile_of = _tiles(grid, visits, min(MAX_TILES, MAX_COUNTS // len(starts)))
     people = np.zeros((len(starts), len(tiles.x)))
     for time, x, y, weights in blocks:
-        position = (time - times.start) // step * len(tiles.x) + tile_of[x, y]
+        position = (time - times.start) // step * len(tiles.x) + tile_of[visits.find(x, y)]
         people += np.bincount(position, weights, people.size).reshape(people.shape)
     if step > 1:
         caption += f" Each step of the slider is the mean of {step * grid.slot_hours:g} hours."
@@ -82,19 +84,17 @@ def city_map(
     )
 
 
-def _tiles(grid: Grid, visits: NDArray[Any], most: int) -> tuple[Tiles, Int64s]:
+def _tiles(grid: Grid, visits: CellCounts, most: int) -> tuple[Tiles, Int64s]:
     """The smallest squares of cells of which at most `most` are visited, and each cell's square."""
-    x, y = np.nonzero(visits)
+    x, y = visits.x, visits.y
     for side in count(1):
         squares, square = np.unique((x - 1) // side << 16 | (y - 1) // side, return_inverse=True)
         if len(squares) <= most:
             break
-    tile_of = np.zeros(visits.shape, np.int64)
-    tile_of[x, y] = square
     middle = (side + 1) / 2
     path = path_of_cells(grid, (squares >> 16) * side + middle, (squares & 0xFFFF) * side + middle)
     width = height = float(side)
     if grid.is_on_map:
         height *= grid.cell_km / KM_PER_DEGREE
-        width = height / np.cos(np.radians(np.average(path.y[square], weights=visits[x, y])))
-    return Tiles(path.x, path.y, width, height, side * grid.cell_meters), tile_of
+        width = height / np.cos(np.radians(np.average(path.y[square], weights=visits.counts)))
+    return Tiles(path.x, path.y, width, height, side * grid.cell_meters), square

@@ -11,6 +11,7 @@ from nextstop.data.io.tables.columns import counted
 from nextstop.data.seeding import user_seeds
 from nextstop.data.spatial.distances import haversine_km
 from nextstop.data.spatial.regions import covering, grid_cells
+from nextstop.data.trajectories import CellCounts
 from nextstop.data.trips.answer_tables import TripKeys, Truth, read_ranked, read_truth
 from nextstop.data.trips.answers import Ranked
 from nextstop.data.trips.options import TripOptions
@@ -75,9 +76,7 @@ def with_ranked(
 def _backdrop(lat: Float64s, lng: Float64s, subject: str) -> Backdrop:
     lat, lng = (degrees[:: len(degrees) // BACKDROP_POINTS + 1] for degrees in (lat, lng))
     grid = covering(lat, lng, BACKDROP_METERS)
-    visits = np.zeros((grid.width + 1, grid.height + 1))
-    np.add.at(visits, grid_cells(grid, lat, lng), 1.0)
-    return backdrop_of(grid, visits, subject)
+    return backdrop_of(grid, CellCounts.of(*grid_cells(grid, lat, lng)), subject)
 
 
 def _one_trip_each(keys: TripKeys, users: Int64s, seed: int) -> Int64s:

@@ -46,7 +46,7 @@ def comparison_view(found: Mapping[str, Any], label: str) -> ComparisonView:
         raise InputError(
             f"{label} is neither GeoJSON nor all that `nextstop backtest --json` prints."
         ) from None
-    titles = scores.titles(backtest.edition) if backtest.edition else destinations.TITLES
+    titles = scores.titles(backtest.edition, True) if backtest.edition else destinations.TITLES
     return ComparisonView(
         backtest.description, measures_of(names, titles), models, estimates, differences
     )

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,10 +20,9 @@ from nextstop.data.trips.places import find_ids
 from nextstop.errors import InputError
 from nextstop.metrics.scores import Edition
 from nextstop.models.base import Explanation
-from nextstop.models.forecaster import City, Forecaster, Request
 from nextstop.pipelines.artifacts.manifest import Manifest, manifest_of
 from nextstop.pipelines.evaluation.forecasts import ForecastEvaluation, evaluate_records
-from nextstop.pipelines.reporting.explanations import explain_user
+from nextstop.pipelines.reporting.explanations import explainer
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +92,7 @@ def read_sources(
             notes.append(f"There are no explanations: {error}")
         else:
             known = task.history
-            explain = partial(_explain, model, model.prepare(task), manifest.request)
+            explain = partial(_explain, explainer(model, task, manifest.request), known.ids)
     return Sources(predicted, known, evaluation, manifest, explain, notes)
 
 
@@ -111,11 +109,8 @@ def _unmasked(predicted: Records, given: TableInput) -> Trajectories:
     return predicted.observed()
 
 
-def _explain(
-    model: Forecaster[Any, Any], city: City[Any], request: Request, uid: str
-) -> Explanation:
-    user = int(find_ids(pa.array([uid]), city.task.history.ids)[0])
-    return explain_user(model, city, user, request)
+def _explain(explain: Callable[[int], Explanation], ids: pa.Array, uid: str) -> Explanation:
+    return explain(int(find_ids(pa.array([uid]), ids)[0]))
 
 
 def _manifest(predictions: TableInput, notes: list[str]) -> Manifest | None:

@@ -13,8 +13,8 @@ from nextstop.data.io.inputs import naming
 from nextstop.data.io.reading import read_records
 from nextstop.data.io.tables import TableInput
 from nextstop.data.io.tables.columns import counted
-from nextstop.data.tasks import Protocol, Task, hold_out, training_task
-from nextstop.data.trajectories import Records, Trajectories
+from nextstop.data.tasks import Protocol, Task, hold_out, training_task, training_tasks
+from nextstop.data.trajectories import Presence, Records, Trajectories
 from nextstop.data.trips.options import TripOptions
 from nextstop.errors import InputError, unknown_name
 from nextstop.metrics.scores import Edition, day_offsets, titles
@@ -55,6 +55,7 @@ class ForecastingTask(PredictionTask):
         "dtw": "distance",
         "accuracy": "accuracy",
         "error_km": "distance",
+        "within_500m": "accuracy",
     }
 
     def read(self, inputs: Sequence[TableInput], options: TripOptions) -> list[Task]:
@@ -63,7 +64,7 @@ class ForecastingTask(PredictionTask):
             records = read_records(given, reading)
             with naming(given):
                 tasks.append(training_task(records))
-        return tasks
+        return training_tasks(tasks)
 
     def example_keys(self, training: Sequence[Task]) -> Float64s:
         return np.concatenate([day_keys(task.history) for task in training])
@@ -116,12 +117,12 @@ class ForecastingTask(PredictionTask):
         if any(model.has_objectives for model in models.values()):
             facts["objective"] = request.objective
             description += f" Objective {request.objective}."
-        names = titles(hiding.edition)
+        names = titles(hiding.edition, all(isinstance(q.truth, Presence) for q in queries))
         if one_step_ahead:
             names = {name: names[name] for name in ("error_km", "accuracy")} | names
         tasks, metric = [q.task for q in queries], choose_objective(None, protocol == "masked")
         hidden = np.concatenate([day_keys(query.truth) for query in queries])
-        return HoldOut(tasks, queries, names, metric, facts, description, hidden)
+        return HoldOut(training_tasks(tasks), queries, names, metric, facts, description, hidden)
 
     def digest(self, held_out: HoldOut) -> str:
         digest = hashlib.sha256()
@@ -150,7 +151,7 @@ def _hide_last_days(
     task, truth = hold_out(observed, days, protocol, hiding.users, hiding.seed)
     if not hiding.hold_back:
         return task, truth
-    earlier = observed.where(observed.day < task.days.start)
+    earlier = observed.before(task.times.start)
     if np.ptp(earlier.day) < days:
         raise InputError(
             f"too few days to hold back {days} and validate on as many. "
@@ -166,4 +167,4 @@ def _without_dwindling_end(observed: Trajectories) -> Trajectories:
     if last == len(users) - 1 or last == observed.day.min():
         return observed
     log.info("The last %d days are left out: too few users have records.", len(users) - 1 - last)
-    return observed.where(observed.day <= last)
+    return observed.before(int(last + 1) * observed.grid.slots_per_day)

@@ -10,8 +10,8 @@ from commands import PROGRAM
 
 import nextstop
 from nextstop.data import tasks
-from nextstop.data.io.horizon import read_task
 from nextstop.data.io.options import ReadOptions
+from nextstop.data.io.task_reading import read_task
 from nextstop.data.trajectories import Forecast
 from nextstop.models import registry
 from nextstop.models.base import Explanation

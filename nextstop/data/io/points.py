@@ -82,9 +82,9 @@ def read_points(source: Source) -> Points:
 
 
 def points_of(records: Trajectories, label: str) -> Points:
-    """Records with dates, as points in the middle of their cells at the start of their slots."""
+    """Records with dates, as points at the start of their slots."""
     seconds = local_times(records.grid, records.day, records.slot).astype(np.float64)
-    north, east = records.y.astype(np.float64), records.x.astype(np.float64)
+    east, north = np.array(records.fractional_cells(), np.float64)
     lat, lng = cell_centers(records.grid, east, north) if records.grid.is_on_map else (north, east)
     users, time = Labels(records.ids, records.user_of_rows()), Timestamps(seconds, seconds)
     return Points(label, lambda row: f"{label}, record {row + 1}", users, time, lat, lng)

@@ -15,7 +15,7 @@ from nextstop.data.io.documents import Document
 from nextstop.data.io.storage import Location, PathLike
 from nextstop.data.io.writing import check_writable
 from nextstop.data.limits import excess_rows, memory_bytes
-from nextstop.data.trajectories import Records
+from nextstop.data.trajectories import Presence, Records
 from nextstop.errors import InputError
 
 PREPARED_FILE = "prepared.json"
@@ -65,7 +65,7 @@ def write_prepared(records: Records, folder: PathLike | Location) -> None:
         offsets = part.offsets.astype(np.int32)
         columns = {
             name: pa.ListArray.from_arrays(offsets, getattr(part, name))
-            for name in Records.row_types
+            for name in records.row_types
         }
         sink, table = pa.BufferOutputStream(), pa.table({"uid": part.ids, **columns})
         parquet.write_table(table, sink, compression="zstd", write_statistics=False)
@@ -87,8 +87,9 @@ def read_prepared(folder: Location) -> Records:
     described = Prepared.read(folder / PREPARED_FILE)
     if excess := excess_rows(described.rows, ROW_BYTES, memory_bytes()):
         raise InputError(f"{folder} {excess}")
+    kind = Presence if described.grid.regions else Records
     columns: dict[str, Any] = {
-        name: np.empty(described.rows, kind) for name, kind in Records.row_types.items()
+        name: np.empty(described.rows, dtype) for name, dtype in kind.row_types.items()
     }
     ids, counts, row = [], [], 0
     for shard in described.shards:
@@ -106,7 +107,7 @@ def read_prepared(folder: Location) -> Records:
     if row != described.rows or not ids:
         raise _damaged(folder / PREPARED_FILE)
     offsets = offsets_of(np.concatenate(counts))
-    return Records(described.grid, pa.concat_arrays(ids), offsets, **columns)
+    return kind(described.grid, pa.concat_arrays(ids), offsets, **columns)
 
 
 def _damaged(file: Location) -> InputError:

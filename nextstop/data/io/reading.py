@@ -20,7 +20,7 @@ from nextstop.data.io.storage import Location
 from nextstop.data.io.tables import Source, TableInput, is_path
 from nextstop.data.io.tables.columns import counted, listed
 from nextstop.data.preprocessing.gridding import put_on_grid
-from nextstop.data.trajectories import Records
+from nextstop.data.trajectories import Evidence, Presence, Records
 from nextstop.errors import InputError
 
 log = logging.getLogger("nextstop")
@@ -40,8 +40,13 @@ def read_records(
     options = _for_grid(options, grid)
     found = _read(source, options, grid)
     if isinstance(found, Records):
-        if grid is None or found.grid == grid:
+        # Prepared data of version 1 has its own cells, and no inferred slots.
+        is_current = options.version_1 or not found.grid.crs
+        if found.grid == grid or (grid is None and is_current):
             return found
+        if grid is None:
+            kept = found.grid.model_copy(update={"crs": None})
+            return put_on_grid([points_of(found, str(source))], options, kept, widen=True)[0]
         found = _as_points(found, source, grid)
     return put_on_grid([found], options, grid)[0]
 
@@ -75,9 +80,15 @@ def read_pair(
             for found, given in ((predicted, predictions), (actual, truth))
         ]
         pair = put_on_grid(tables, options, grid, widen=True)
+    pair = list(map(recorded, pair))
     if pair[0].ids.type != pair[1].ids.type:
         pair = [_with_text_ids(records) for records in pair]
     return pair[0], pair[1]
+
+
+def recorded(records: Records) -> Records:
+    """Only the rows that a table has itself, without those inferred from its silences."""
+    return records.up_to(Evidence.RECORDED) if isinstance(records, Presence) else records
 
 
 def city_names(inputs: Sequence[TableInput]) -> list[str]:
@@ -155,13 +166,13 @@ def _refuse_other_options(folder: Location, grid: Grid, options: ReadOptions) ->
 
 
 def _as_points(records: Records, given: TableInput, grid: Grid | None) -> Points:
-    """Records that must move to another grid, as the points in the middle of their cells."""
+    """Records that must move to another grid, as points."""
     if records.grid.first_date is None or (grid and grid.first_date is None):
         raise InputError(
             f"{given if is_path(given) else 'the table'} is on "
             "another grid than the data that it goes with. Read both in the same way."
         )
-    return points_of(records, str(given))
+    return points_of(recorded(records), str(given))
 
 
 def _other_kind(source: Source, challenge: bool) -> InputError:

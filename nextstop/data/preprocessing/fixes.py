@@ -48,30 +48,45 @@ class Fixes:
     lng: Float64s
     lasts: Bools
     """Whether the table says that the user stayed until the next fix."""
+    row: Int64s
+    """The row of the table that each fix comes from."""
 
     @classmethod
     def of(cls, cleaned: RowFilter) -> Fixes:
         """The points that are kept. The order of the table's rows never matters."""
-        points, rows = cleaned.points, cleaned.kept_rows()
-        times = [points.time] if points.end is None else [points.time, points.end]
-        columns = [points.lng, points.lat, *(c for t in times for c in (t.local, t.instant))]
-        user, columns = points.users.codes[rows], [column[rows] for column in columns]
-        if (order := _time_order(user, columns[3], columns[1], columns[0])) is not None:
-            user, columns = user[order], [column[order] for column in columns]
-        lng, lat, local, instant, *end = columns
-        lasts = np.zeros(len(user), np.bool_)
-        if end:
+        points = cleaned.points
+        row = np.flatnonzero(cleaned.keep)
+        if (np.diff(user := points.users.codes[row]) < 0).any():
+            row = row[np.argsort(user, kind="stable")]
+        _sort_each_user(row, points.users.codes, points.time.instant, points.lat, points.lng)
+        instant, local, lasts = (
+            points.time.instant[row],
+            points.time.local[row],
+            np.zeros(len(row), np.bool_),
+        )
+        if points.end:
+            end, shift = points.end.instant[row], (points.end.local - points.end.instant)[row]
             # A stay ends at the latest when the user's next one begins.
-            following = np.append(np.where(np.diff(user), np.inf, instant[1:]), np.inf)
-            until = np.fmin(np.fmax(end[1], instant), following)
-            shift = np.where(np.isnan(end[0]), local - instant, end[0] - end[1])
+            following = np.where(np.diff(points.users.codes[row]), np.inf, instant[1:])
+            end = np.fmin(np.fmax(end, instant), np.append(following, np.inf))
+            local_end = end + np.where(np.isnan(shift), local - instant, shift)
             instant, local = (
-                np.stack(pair, 1).ravel() for pair in ((instant, until), (local, until + shift))
+                np.stack(pair, 1).ravel() for pair in ((instant, end), (local, local_end))
             )
-            user, lat, lng = (np.repeat(column, 2) for column in (user, lat, lng))
-            lasts = np.arange(len(user)) % 2 == 0
-        offsets = offsets_of(np.bincount(user, minlength=len(points.users.values)))
-        return cls(points.users.values, offsets, instant, local, lat, lng, lasts)
+            row, lasts = np.repeat(row, 2), np.arange(2 * len(row)) % 2 == 0
+        offsets = offsets_of(
+            np.bincount(points.users.codes[row], minlength=len(points.users.values))
+        )
+        return cls(
+            points.users.values,
+            offsets,
+            instant,
+            local,
+            points.lat[row],
+            points.lng[row],
+            lasts,
+            row,
+        )
 
     @cached_property
     def user(self) -> Int32s:
@@ -108,19 +123,11 @@ class Fixes:
         return self.is_followed & (self.step_meters <= SAME_PLACE_METERS)
 
 
-def _time_order(user: Int32s, instant: Float64s, lat: Float64s, lng: Float64s) -> Int64s | None:
-    """The rows by user, time and position, or None if they are in that order already."""
-    order = (
-        np.argsort(user, kind="stable") if (user[1:] < user[:-1]).any() else np.arange(len(user))
-    )
-    _sort_each_user(order, user, instant, lat, lng)
-    return order if (order[1:] < order[:-1]).any() else None
-
-
 @kernel
 def _sort_each_user(
     order: Int64s, user: Int32s, instant: Float64s, lat: Float64s, lng: Float64s
 ) -> None:
+    """Sort `order`, which lists rows user by user, by time and then by position."""
     first, is_sorted = 0, True
     for row in range(1, len(order) + 1):
         if row < len(order) and user[order[row]] == user[order[first]]:

@@ -22,6 +22,12 @@ def cells_of(lat: Float64s, lng: Float64s, cell_meters: float) -> tuple[Int64s, 
     return np.floor(lng / _cell_width(row, height)).astype(np.int64), row
 
 
+def shares_of_cells(lat: Float64s, lng: Float64s, cell_meters: float) -> tuple[Float64s, Float64s]:
+    """How far east and north each point lies in its cell, from 0 up to 1."""
+    height = cell_meters / 1000 / KM_PER_DEGREE
+    return lng / _cell_width(np.floor(lat / height).astype(np.int64), height) % 1, lat / height % 1
+
+
 def distinct_cells(
     lat: Float64s, lng: Float64s, cell_meters: float
 ) -> tuple[Int64s, Int64s, Int32s]:

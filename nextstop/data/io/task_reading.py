@@ -1,14 +1,19 @@
 """From an input and the flags `--days` and `--from` to the task that a forecaster gets."""
 
+import logging
 from datetime import date
 
 from nextstop.data.grid import Grid
 from nextstop.data.io.inputs import naming
 from nextstop.data.io.options import ReadOptions
+from nextstop.data.io.output_columns import local_times
 from nextstop.data.io.reading import read_records
 from nextstop.data.io.tables import TableInput
-from nextstop.data.tasks import Task, forecast_task, masked_task
+from nextstop.data.io.tables.columns import counted, listed
+from nextstop.data.tasks import STALE_DAYS, Task, forecast_task, masked_task
 from nextstop.errors import InputError
+
+log = logging.getLogger("nextstop")
 
 
 def read_task(
@@ -21,7 +26,20 @@ def read_task(
     with naming(given):
         if days is None:
             return masked_task(records)
-        return forecast_task(records, days, None if start is None else day_of(records.grid, start))
+        task = forecast_task(records, days, None if start is None else day_of(records.grid, start))
+    first, last = (_time_label(records.grid, task.times[end]) for end in (0, -1))
+    log.info("Forecasting from %s to %s.", first, last)
+    if stale := task.history.ids.take(task.stale_users).to_pylist():
+        count = counted(len(stale), "user")
+        log.warning("%s last seen over %d days before that: %s.", count, STALE_DAYS, listed(stale))
+    return task
+
+
+def _time_label(grid: Grid, time: int) -> str:
+    day, slot = divmod(time, grid.slots_per_day)
+    if grid.first_date is None:
+        return f"day {day}, slot {slot}"
+    return f"{local_times(grid, day, slot).item():%a %Y-%m-%d %H:%M}"
 
 
 def day_of(grid: Grid, given: str | int | date) -> int:

@@ -1,0 +1,56 @@
+"""A forecaster's view of data from several countries: one city for each, with its own days off."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nextstop.arrays import Int64s
+from nextstop.data.tasks import Task
+from nextstop.data.trajectories import Forecast, Trajectories
+from nextstop.models.base import Explanation
+from nextstop.models.forecaster import City, Forecaster, Request
+
+
+@dataclass(frozen=True, eq=False)
+class Countries:
+    """Its methods are the forecaster's, for users who are numbered as in the whole task."""
+
+    cities: list[tuple[Int64s, City[Any]]]
+    """Each country's users, and what the model has prepared for them."""
+
+    @classmethod
+    def of(cls, model: Forecaster[Any, Any], task: Task) -> Countries:
+        return cls([(users, model.prepare(part)) for users, part in task.by_country])
+
+    def predict(
+        self, model: Forecaster[Any, Any], users: Int64s, request: Request, tally: Counter[str]
+    ) -> Forecast:
+        return self._each(users, lambda city, own, _: model.predict(city, own, request, tally))
+
+    def predict_steps(
+        self, model: Forecaster[Any, Any], users: Int64s, later: Trajectories
+    ) -> Trajectories:
+        return self._each(
+            users, lambda city, own, at: model.predict_steps(city, own, later.take(at))
+        )
+
+    def explain(self, model: Forecaster[Any, Any], user: int, request: Request) -> Explanation:
+        users, city = next((users, city) for users, city in self.cities if user in users)
+        return model.explain(city, int(np.searchsorted(users, user)), request)
+
+    def _each[T: Trajectories](
+        self, users: Int64s, answer: Callable[[City[Any], Int64s, Int64s], T]
+    ) -> T:
+        """Join `answer(city, numbers in the city, positions in users)` in the order of `users`."""
+        parts, positions = [], []
+        for members, city in self.cities:
+            own = np.searchsorted(members, users).clip(max=len(members) - 1)
+            if len(at := np.flatnonzero(members[own] == users)):
+                parts.append(answer(city, own[at], at))
+                positions.append(at)
+        if len(parts) == 1:
+            return parts[0]
+        return type(parts[0]).concatenate(parts).take(np.argsort(np.concatenate(positions)))
