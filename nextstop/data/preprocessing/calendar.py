@@ -17,7 +17,9 @@ MAX_SAMPLED_USERS = 2000
 HABIT_PRIOR_RECORDS = 50
 
 
-def infer_days_off(grid: Grid, times: Sequence[Slots], n_days: int) -> Bools:
+def infer_days_off(
+    grid: Grid, times: Sequence[Slots], n_days: int, country: str | None = None
+) -> Bools:
     """Whether each day from 0 is a weekend day or a holiday. Shape (n_days,).
 
     The weekend is Saturday and Sunday where there are dates, and otherwise the two adjacent

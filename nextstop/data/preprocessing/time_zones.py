@@ -1,4 +1,4 @@
-"""Time zone rules, from the `tzdata` package alone.
+"""The time zone of a position, and zones' rules from the `tzdata` package alone.
 
 Arrow and `zoneinfo` both prefer the operating system's database, which may be old or missing.
 """
@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import compute as pc
 
 from nextstop.arrays import Float64s
 from nextstop.errors import InputError
@@ -18,6 +19,8 @@ from nextstop.errors import InputError
 DAY_SECONDS = 86_400
 _STEP_SECONDS = 900
 """Clocks change on quarter hours."""
+_STEPS_PER_DEGREE = 1000
+_BLOCK_POINTS = 1 << 18
 
 
 @cache
@@ -82,11 +85,57 @@ def local_clock(timestamps: pa.Array) -> tuple[pa.Array, Float64s]:
     return clock.cast(pa.timestamp("s")), offsets
 
 
+def zones_at(lat: Float64s, lng: Float64s) -> pa.DictionaryArray:
+    """The name of each point's time zone, or null where it has no position. Shape (n_points,).
+
+    Positions are rounded to about 100 m. The open sea has nautical zones, such as Etc/GMT+3.
+    The dictionary holds only the zones that occur.
+    """
+    import tzfpy
+
+    numbers: dict[str, int] = {}
+    codes = np.full(len(lat), -1, np.int16)
+    for start in range(0, len(lat), _BLOCK_POINTS):
+        rows = slice(start, start + _BLOCK_POINTS)
+        placed = (np.abs(lat[rows]) <= 90) & np.isfinite(lng[rows])
+        north, east = (
+            np.rint(degrees[rows][placed] * _STEPS_PER_DEGREE).astype(np.int64)
+            for degrees in (lat, lng)
+        )
+        turn = 360 * _STEPS_PER_DEGREE
+        spots = pa.array(north * turn + (east + turn // 2) % turn).dictionary_encode()
+        north, east = np.divmod(spots.dictionary.to_numpy(), turn)
+        spot_lat, spot_lng = north / _STEPS_PER_DEGREE, east / _STEPS_PER_DEGREE - 180
+        names = pa.array(tzfpy.get_tz_batch(spot_lng, spot_lat), pa.string())
+        # Northern Vietnam shares Bangkok's zone but not its holidays. Laos lies along this line.
+        in_vietnam = pc.and_(pc.equal(names, "Asia/Bangkok"), spot_lat + spot_lng > 122.8)
+        names = pc.if_else(in_vietnam, "Asia/Ho_Chi_Minh", names).dictionary_encode()
+        found = [
+            numbers.setdefault(name or "Etc/UTC", len(numbers))
+            for name in names.dictionary.to_pylist()
+        ]
+        codes[rows][placed] = np.array(found, np.int16)[names.indices][spots.indices]
+    return pa.DictionaryArray.from_arrays(
+        codes, pa.array(list(numbers), pa.string()), mask=codes < 0
+    )
+
+
+def country_of(zone: str) -> str | None:
+    """The ISO 3166 code of a zone's country. None for the sea, UTC and aliases like US/Eastern."""
+    return _zone_table()[zone][0] if zone in _zone_table() else None
+
+
 def zone_city(zone: str) -> tuple[float, float] | None:
     """The latitude and longitude of the city that a time zone is named after, to a degree."""
+    if zone not in _zone_table():
+        return None
+    place = _zone_table()[zone][1]  # +DDMM+DDDMM, or the same with seconds
+    return float(place[:3]), float(place[len(place) // 2 :][:4])
+
+
+@cache
+def _zone_table() -> dict[str, list[str]]:
+    """The country and the position of each zone."""
     table = resources.files("tzdata").joinpath("zoneinfo/zone.tab").read_text("utf-8")
-    for line in table.splitlines():
-        if (fields := line.split("\t"))[2:3] == [zone]:
-            place = fields[1]  # +DDMM+DDDMM, or the same with seconds
-            return float(place[:3]), float(place[len(place) // 2 :][:4])
-    return None
+    rows = (line.split("\t") for line in table.splitlines() if not line.startswith("#"))
+    return {row[2]: row[:2] for row in rows}
