@@ -91,7 +91,10 @@ COMPUTE = _panel(
 )
 READING = _panel(
     "Reading",
-    timezone=Flag("ZONE", "Where the people live, such as Europe/Zurich. UTC times need it."),
+    timezone=Flag("ZONE", "One clock for all, such as Europe/Zurich. Default: by position."),
+    times_in=Flag(
+        "ZONE", "The zone of times without one, or with a false +00:00: UTC, say, or local."
+    ),
     columns=Flag("ROLE=NAME,...", "Your names for uid, time, lat, lng, geometry, or d, t, x, y."),
     cell_meters=Flag("METERS", "The side of a grid cell. Default: 500."),
     slot_minutes=Flag("MINUTES", "The length of a time slot. Default: 30."),

@@ -6,13 +6,15 @@ from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any, Literal, Self, TypedDict
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from nextstop.data.grid import Grid
 from nextstop.data.preprocessing.time_zones import zone_names
 from nextstop.errors import InputError, unknown_name
 
 MINUTES_PER_DAY = 24 * 60
+LOCAL = "local"
+"""The `times_in` of times that show the clock of the place where they were recorded."""
 
 
 DateOrder = Literal["day-first", "month-first", "year-first"]
@@ -22,6 +24,7 @@ class ReadKeywords(TypedDict, total=False):
     """The keywords of every public function that reads a table. `ReadOptions` explains each."""
 
     timezone: str | None
+    times_in: str | None
     columns: Mapping[str, str] | str | None
     cell_meters: float | None
     slot_minutes: int | None
@@ -38,7 +41,9 @@ class ReadOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     timezone: str | None = None
-    """Where the people live, such as Europe/Zurich."""
+    """Where the people live, such as Europe/Zurich. None takes each point's from its position."""
+    times_in: str | None = Field(default=None, exclude_if=lambda zone: zone is None)
+    """The zone of times that are written without one, or all marked as UTC. Or `local`."""
     columns: dict[str, str] = {}
     """The column that plays each role, as a mapping or as text: `uid=person,time=seen`."""
     cell_meters: float = Field(default=500.0, ge=1, le=100_000)
@@ -53,6 +58,8 @@ class ReadOptions(BaseModel):
     encoding: str = "utf-8"
     version_1: bool = Field(default=False, exclude=True)
     """Not a flag: grid GPS points as the stored formats of version 1 have them."""
+    check_rhythm: bool = Field(default=True, exclude=True)
+    """Not a flag: whether to refuse times whose daily rhythm belongs to another clock."""
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
@@ -78,6 +85,8 @@ class ReadOptions(BaseModel):
             "columns": {},
             "coordinates": kind,
             "area": None,
+            "times_in": None,
+            "check_rhythm": False,
             "encoding": "utf-8",
         }
         return self.model_copy(update=reset)
@@ -91,12 +100,14 @@ class ReadOptions(BaseModel):
         size, meters = self.grid_size, self.cell_meters
         return Grid(width=size, height=size, cell_meters=meters, slots_per_day=self.slots_per_day)
 
-    @field_validator("timezone")
+    @field_validator("timezone", "times_in")
     @classmethod
-    def _known_zone(cls, name: str | None) -> str | None:
+    def _known_zone(cls, name: str | None, field: ValidationInfo) -> str | None:
         if name is None:
             return None
         zones = {zone.lower(): zone for zone in zone_names()}
+        if field.field_name == "times_in":
+            zones[LOCAL] = LOCAL
         if name.lower() in zones:
             return zones[name.lower()]
         nearest = get_close_matches(name.lower(), zones, n=1, cutoff=0.5)

@@ -1,7 +1,7 @@
 """GPS points: who was where and when, row by row as the table has them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,14 +9,17 @@ import numpy as np
 import pyarrow as pa
 
 from nextstop.arrays import Bools, Float64s
+from nextstop.data.io.options import ReadOptions
 from nextstop.data.io.output_columns import local_times
 from nextstop.data.io.tables import BadValue, Column, Ids, Labels, Source, Times, Timestamps
 from nextstop.data.io.tables.columns import joined, numbers
 from nextstop.data.io.tables.geometry import coordinates
-from nextstop.data.preprocessing.time_zones import zone_city
+from nextstop.data.preprocessing.rhythm import fits_other_clock, is_beyond_doubt, sampled_moves
+from nextstop.data.preprocessing.time_zones import utc_offsets, utc_offsets_at, zone_city
 from nextstop.data.spatial.projection import DEGREES, middle, transformer
 from nextstop.data.spatial.regions import cell_centers
 from nextstop.data.trajectories import Trajectories
+from nextstop.errors import InputError
 
 MAX_IMPOSSIBLE = 0.01
 """Up to this share of rows with impossible degrees are glitches. More is a misread column."""
@@ -62,14 +65,14 @@ def read_points(source: Source) -> Points:
     source.log_ambiguous(time)
     date, end = source.find("date"), None if source.options.version_1 else source.find("end")
     clocks = [
-        Times(name, source.options, date if date != name else None)
+        Times(name, source.options, date if date != name else None, placed=True)
         for name in (names[0], end)
         if name
     ]
     ids = [] if alone else [Ids(source.require("uid")[0])]
     (lat, lng), *rest = source.read(Positions.of(source), *clocks, *ids)
     users = Labels(pa.array([1]), np.zeros(len(lat), np.int32)) if alone else rest.pop()
-    return Points(
+    points = Points(
         str(source),
         source.where,
         users,
@@ -79,6 +82,42 @@ def read_points(source: Source) -> Points:
         rest[1] if end else None,
         source.options.area,
     )
+    return on_local_clocks(points, source.options)
+
+
+def on_local_clocks(points: Points, options: ReadOptions) -> Points:
+    """The points with every time on its local clock. Raises if the daily rhythm contradicts it."""
+    place = points.lat, points.lng
+    points = replace(points, time=points.time.at(*place), end=points.end and points.end.at(*place))
+    settled = options.times_in or options.version_1 or options.coordinates == "cells"
+    if options.check_rhythm and points.time.written_as and not settled:
+        _refuse_wrong_clock(points, options.timezone)
+    return points
+
+
+def _refuse_wrong_clock(points: Points, zone: str | None) -> None:
+    """Refuse unmarked times that behave like UTC, and UTC times that behave like local ones."""
+    moves = sampled_moves(points.users.codes, points.time.instant, points.lat, points.lng)
+    clock = points.time.local[moves]
+    if is_beyond_doubt(clock):
+        return
+    if points.time.written_as == "utc":
+        other = points.time.instant[moves]
+        doubt = (
+            "the times are marked as UTC, but people keep ordinary hours only if that is false. "
+            "If they are local times, use --times-in local. If they are UTC, use --times-in UTC."
+        )
+    else:
+        place = points.lat[moves], points.lng[moves]
+        other = clock + (
+            utc_offsets(clock, zone, local=False) if zone else utc_offsets_at(clock, *place)
+        )
+        doubt = (
+            "the times have no zone, and people keep ordinary hours only if they are UTC. "
+            "If so, use --times-in UTC. If they are local times, use --times-in local."
+        )
+    if fits_other_clock(points.users.codes[moves], clock, other):
+        raise InputError(f"{points.label}: {doubt}")
 
 
 def points_of(records: Trajectories, label: str) -> Points:

@@ -120,6 +120,17 @@ def zones_at(lat: Float64s, lng: Float64s) -> pa.DictionaryArray:
     )
 
 
+def utc_offsets_at(seconds: Float64s, lat: Float64s, lng: Float64s) -> Float64s:
+    """How many seconds each position is ahead of UTC at its time. 0 for no position."""
+    zones = zones_at(lat, lng)
+    codes = zones.indices.fill_null(-1).to_numpy()
+    order, offsets = np.argsort(codes, kind="stable"), np.zeros(len(seconds))
+    starts = np.searchsorted(codes[order], np.arange(len(zones.dictionary), dtype=codes.dtype))
+    for zone, rows in zip(zones.dictionary.to_pylist(), np.split(order, starts)[1:], strict=True):
+        offsets[rows] = utc_offsets(seconds[rows], zone, local=False)
+    return offsets
+
+
 def country_of(zone: str) -> str | None:
     """The ISO 3166 code of a zone's country. None for the sea, UTC and aliases like US/Eastern."""
     return _zone_table()[zone][0] if zone in _zone_table() else None

@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from nextstop.arrays import Bools, Int32s, Int64s, offsets_of, rows_of_groups
 from nextstop.data.io.challenge import is_challenge
+from nextstop.data.io.options import ReadOptions
+from nextstop.data.io.points import on_local_clocks
 from nextstop.data.io.prepared import is_prepared
 from nextstop.data.io.reading import read_records
 from nextstop.data.io.storage import Location
@@ -77,6 +79,7 @@ def _read(
             "--columns place=NAME."
         )
     rows, named = locate(rows, stations, strict=whole)
+    rows = replace(rows, points=on_local_clocks(rows.points, _reading(options, layout)))
     row_filter = _filter_rows(rows, options)
     row_filter.log_dropped()
     order = _time_order(rows, row_filter.keep)
@@ -96,9 +99,13 @@ def _read(
     return trips
 
 
-def _rows(given: TableInput, options: TripOptions, layout: TripLayout, whole: bool) -> TripRows:
+def _reading(options: TripOptions, layout: TripLayout) -> ReadOptions:
     known = {"timezone": layout.timezone, "cell_meters": layout.cell_meters}
-    reading = options.reading.model_copy(update=known)
+    return options.reading.model_copy(update=known)
+
+
+def _rows(given: TableInput, options: TripOptions, layout: TripLayout, whole: bool) -> TripRows:
+    reading = _reading(options, layout)
     if is_path(given) and is_prepared(Location.of(given)):
         return record_rows(read_records(given, options.reading).observed(), str(given))
     source = Source(given, reading, TRIP_ROLES)

@@ -69,7 +69,7 @@ def point_rows(source: Source, context: tuple[str, ...]) -> TripRows:
     wanted = _common_columns(source, "time", context) | {
         "position": Positions.of(source) if has_positions(source) or not place else None,
         "place": Ids(place, optional=True) if place else None,
-        "departure": Times(departure, source.options) if departure else None,
+        "departure": Times(departure, source.options, placed=True) if departure else None,
         "tap": Ids(tap, optional=True) if tap and place else None,
     }
     found = read_named(source, wanted)
@@ -95,7 +95,7 @@ def ride_rows(source: Source, context: tuple[str, ...], whole: bool) -> TripRows
         if source.find("origin_lat"):
             wanted[f"{side} position"] = Positions(source, (f"{side}_lat", f"{side}_lng"))
     if whole and (end := source.find("end")):
-        wanted["end"] = Times(end, source.options, _date_column(source, end))
+        wanted["end"] = Times(end, source.options, _date_column(source, end), placed=True)
     found = read_named(source, wanted)
 
     start: Timestamps = found["time"]
@@ -109,7 +109,12 @@ def ride_rows(source: Source, context: tuple[str, ...], whole: bool) -> TripRows
         str(source),
         lambda row: source.where(row % n_rides),
         Labels(users.values, users.codes[ride]),
-        Timestamps(*np.concatenate([(time.instant, time.local) for time in times], axis=1)),
+        Timestamps(
+            np.concatenate([time.instant for time in times]),
+            np.concatenate([time.local for time in times]),
+            np.concatenate([np.broadcast_to(time.unplaced, n_rides) for time in times]),
+            start.written_as,
+        ),
         lat,
         lng,
     )
@@ -153,7 +158,7 @@ def _common_columns(
             f"{source} lacks the context columns {listed(absent)}. It has: {listed(source.names)}."
         )
     return {
-        "time": Times(clock, source.options, _date_column(source, clock)),
+        "time": Times(clock, source.options, _date_column(source, clock), placed=True),
         "uid": Ids(uid[0]) if uid else None,
         "trip": Ids(trip, optional=True) if trip else None,
         **{f"context {name}": Floats(name) for name in context},
@@ -178,7 +183,8 @@ def _end_times(source: Source, start: Timestamps, end: Timestamps) -> Timestamps
     shift = np.where(backwards, DAY_SECONDS if source.find("date") else np.nan, 0)
     untimed = np.isnan(end.instant)
     pairs = (start.instant, end.instant), (start.local, end.local)
-    return Timestamps(*(np.where(untimed, first, last + shift) for first, last in pairs))
+    instant, local = (np.where(untimed, first, last + shift) for first, last in pairs)
+    return Timestamps(instant, local, np.where(untimed, start.unplaced, end.unplaced))
 
 
 def _joined(parts: list[Labels]) -> Labels:

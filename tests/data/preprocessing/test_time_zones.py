@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 import pytest
+import tzfpy
 from commands import PROGRAM
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,7 +13,7 @@ from pyarrow import compute as pc
 from pyarrow import csv, parquet
 
 from nextstop.data.io.writing import write_tables
-from nextstop.data.preprocessing.time_zones import utc_offsets
+from nextstop.data.preprocessing.time_zones import country_of, utc_offsets, zones_at
 
 ZONES = ["Europe/Zurich", "America/St_Johns", "Australia/Lord_Howe", "America/Sao_Paulo"]
 QUARTERS = np.arange(0, 366 * 86_400, 900)
@@ -28,6 +29,22 @@ def test_offsets_are_arrows_in_years_on_which_all_databases_agree(zone, year):
     back = pc.assume_timezone(shown.cast(pa.timestamp("s")), zone, ambiguous="earliest")
     clock = shown.to_numpy() * 1.0
     assert np.array_equal(clock - utc_offsets(clock, zone, local=True), back.cast(pa.int64()))
+
+
+def test_zones_are_those_of_one_look_up_for_each_point():
+    lat, lng = np.random.default_rng(0).uniform((-90, -180), (90, 90), (3000, 2)).round(3).T
+    expected = list(map(tzfpy.get_tz, lng, lat))
+    lat[7], expected[7] = np.nan, None
+    assert zones_at(np.tile(lat, 100), np.tile(lng, 100)).to_pylist() == expected * 100
+
+
+def test_countries_that_share_a_clock_are_told_apart():
+    places = {
+        "NO": (59.9, 10.75), "DE": (52.5, 13.4), "LI": (47.14, 9.53), "KW": (29.3, 47.9),
+        "VN": (21.03, 105.85), "TH": (17.4, 104.7), None: (30, -40),
+    }  # fmt: skip
+    zones = zones_at(*np.array(list(places.values())).T)
+    assert [country_of(zone) for zone in zones.to_pylist()] == list(places)
 
 
 def test_zoned_times_are_written_as_arrow_writes_them(tmp_path):

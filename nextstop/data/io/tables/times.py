@@ -1,17 +1,18 @@
 """Parse ISO text, local spellings, epoch numbers or timestamps, and convert them to local time."""
 
+import logging
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
-from typing import get_args
+from typing import Literal, get_args
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
-from nextstop.arrays import Float64s
-from nextstop.data.io.options import DateOrder, ReadOptions
+from nextstop.arrays import Bools, Float64s
+from nextstop.data.io.options import LOCAL, DateOrder, ReadOptions
 from nextstop.data.io.tables.columns import (
     BadValue,
     Column,
@@ -29,8 +30,12 @@ from nextstop.data.preprocessing.time_zones import (
     epoch_seconds,
     local_clock,
     utc_offsets,
+    utc_offsets_at,
     written_offset,
+    zone_city,
 )
+
+log = logging.getLogger("nextstop")
 
 EPOCH = date(1970, 1, 1)
 
@@ -55,6 +60,19 @@ class Timestamps:
     """For order and durations: it runs evenly through a change of the clocks."""
     local: Float64s
     """For the hour and the weekday: what the local clock showed."""
+    unplaced: Bools | bool = False
+    """The rows whose `local` depends on where they are, and is not final until `at` is called."""
+    written_as: Literal["unmarked", "utc"] | None = None
+    """How the times are written, if all in one of these ways."""
+
+    def at(self, lat: Float64s, lng: Float64s) -> Timestamps:
+        """These times, with the unplaced ones on the clocks of their own positions."""
+        if not np.any(self.unplaced):
+            return self
+        local = utc_offsets_at(self.instant, lat, lng)
+        local += self.instant
+        np.copyto(local, self.local, where=np.logical_not(self.unplaced))
+        return replace(self, local=local, unplaced=False)
 
 
 @dataclass
@@ -65,18 +83,32 @@ class _Block:
     """Seconds ahead of UTC, or NaN for a time without a zone."""
     example: pa.Array
     """The first row that has a time, as the table has it."""
+    zoned: bool = False
+    """Whether the table gives a zone other than UTC, even if `offset` is 0."""
     readings: Float64s | None = None
     """`written` in each of `_ORDERS`, where those differ. Shape (3, n_rows)."""
 
+    def offsets(self) -> Float64s:
+        """The distinct offsets of the rows that have a time."""
+        if np.ndim(self.offset):
+            return np.unique(np.asarray(self.offset)[~np.isnan(self.written)])
+        return np.full(0 if np.isnan(self.written).all() else 1, self.offset)
+
 
 class Times(Column):
-    """Times, as `Timestamps`. `date` names a column with the day, if `name` has only the clock."""
+    """Times, as `Timestamps`. `date` names a column with the day, if `name` has only the clock.
+
+    With `placed`, the caller has coordinates for `Timestamps.at`, so UTC needs no `--timezone`.
+    """
 
     row_bytes = 48
 
-    def __init__(self, name: str, options: ReadOptions, date: str | None = None) -> None:
+    def __init__(
+        self, name: str, options: ReadOptions, date: str | None = None, placed: bool = False
+    ) -> None:
         super().__init__(*([name, date] if date else [name]))
         self.options = options
+        self.placed = placed and not options.version_1 and options.coordinates != "cells"
 
     def convert(self, *values: pa.Array) -> _Block:
         given = values[0]
@@ -90,10 +122,12 @@ class Times(Column):
             return _Block(np.full(len(given), np.nan), np.nan, example)
         if pa.types.is_timestamp(given.type):
             example = example.cast(pa.timestamp(given.type.unit))  # its text then needs no zone
-            if given.type.tz is None or self.options.timezone:
-                return _Block(epoch_seconds(given), 0.0 if given.type.tz else np.nan, example)
-            offset = utc_offsets(epoch_seconds(given), given.type.tz, local=False)
-            return _Block(epoch_seconds(given) + offset, offset, example)
+            seconds, zone = epoch_seconds(given), given.type.tz
+            zoned = zone not in (None, "UTC", "Etc/UTC", "GMT", "+00:00")
+            if zone is None or self.options.timezone:
+                return _Block(seconds, 0.0 if zone else np.nan, example, zoned)
+            offset = utc_offsets(seconds, zone, local=False)
+            return _Block(seconds + offset, offset, example, zoned)
         if is_number(given.type):
             return _Block(self._epoch(given), 0.0, example)
         if not pa.types.is_string(given.type):
@@ -104,16 +138,38 @@ class Times(Column):
 
     def combine(self, blocks: list[_Block], from_text: bool) -> Timestamps:
         self._resolve_date_order(blocks)
-        zone = self.options.timezone
-        if zone is None:
-            self._refuse_utc(blocks)
-        instants, clocks = [], []
+        zone, stated = self.options.timezone, self.options.times_in
+        offsets = np.concatenate([block.offsets() for block in blocks])
+        unmarked = np.isnan(offsets).all()
+        all_utc = not unmarked and (offsets == 0).all() and not any(b.zoned for b in blocks)
+        # Offset 0 beside offsets of +-1 h suggests a zone with summer time, and not UTC.
+        zero_is_utc = set(np.abs(offsets[np.abs(offsets) > 0])) != {3600}
+        if stated and all_utc and stated != "UTC":
+            log.info(f"{self.name} is marked as UTC, and is read as --times-in {stated} says.")
+        instants, clocks, unplaced = [], [], []
+        n_rows = 0
         while blocks:
             block = blocks.pop(0)
-            instant, local = _on_local_clock(block.written, block.offset, zone)
+            offset = np.nan if stated and all_utc else block.offset
+            needs_place = np.equal(offset, 0) & zero_is_utc
+            if stated and stated != LOCAL:
+                wall = np.isnan(offset)
+                offset = np.where(wall, utc_offsets(block.written, stated, local=True), offset)
+                needs_place = needs_place | (wall & (self.placed or zone_city(stated) is None))
+            needs_place = needs_place & ~np.isnan(block.written) & (zone is None)
+            if not self.placed and needs_place.any():
+                raise self._needs_zone(block, n_rows, int(needs_place.argmax()))
+            instant, local = _on_local_clock(block.written, offset, zone)
             instants.append(instant)
             clocks.append(local)
-        return Timestamps(joined(instants), joined(clocks))
+            unplaced.append(needs_place)
+            n_rows += len(local)
+        return Timestamps(
+            joined(instants),
+            joined(clocks),
+            joined(unplaced) if any(map(np.any, unplaced)) else False,
+            "unmarked" if unmarked else "utc" if all_utc else None,
+        )
 
     def _epoch(self, given: pa.Array) -> Float64s:
         """Seconds, from counts of seconds, milliseconds, microseconds or nanoseconds."""
@@ -138,8 +194,10 @@ class Times(Column):
             with suppress(pa.ArrowInvalid):
                 example.cast(kind)  # a cast that fails is slow, so one row goes first
                 seconds = epoch_seconds(text.cast(kind))
-                if kind.tz is None or self.options.timezone:
-                    return _Block(seconds, 0.0 if kind.tz else np.nan, example)
+                if kind.tz is None:
+                    return _Block(seconds, np.nan, example)
+                if (is_utc := _all_end_in_utc(text)) or self.options.timezone:
+                    return _Block(seconds, 0.0, example, zoned=not is_utc)
                 clock = pc.binary_slice(text.view(pa.binary()), 0, to_the_minute).view(pa.string())
                 offset = epoch_seconds(clock.cast(pa.timestamp("s"))) - np.floor(seconds / 60) * 60
                 return _Block(seconds + offset, offset, example)
@@ -211,23 +269,18 @@ class Times(Column):
                 )
         return order
 
-    def _refuse_utc(self, blocks: list[_Block]) -> None:
-        """Refuse UTC times when no zone is given, since offsets are then taken as local. Offset 0
-        passes beside offsets of +-1 h, which suggest a zone with summer time."""
-        offsets = np.concatenate([np.unique(block.offset) for block in blocks])
-        summer_time = set(np.abs(offsets[np.abs(offsets) > 0])) == {3600}
-        if not (offsets == 0).any() or summer_time:
-            return
-        row = 0
-        for block in blocks:
-            if (utc := np.atleast_1d(block.offset == 0)).any():
-                value = f" ({shown(block.example.cast(pa.string())[0].as_py())})" if utc[0] else ""
-                raise BadValue(
-                    row + utc.argmax(),
-                    f"{self.name} is in UTC{value}, and daily habits follow the local clock. "
-                    "Say where the people live, such as --timezone Europe/Zurich.",
-                )
-            row += len(block.written)
+    def _needs_zone(self, block: _Block, first_row: int, row: int) -> BadValue:
+        is_example = np.isnan(block.written[:row]).all()
+        value = f" ({shown(block.example.cast(pa.string())[0].as_py())})" if is_example else ""
+        return BadValue(
+            first_row + row,
+            f"{self.name} is in {self.options.times_in or 'UTC'}{value}, and daily habits "
+            "follow the local clock. Say where the people live, such as --timezone Europe/Zurich.",
+        )
+
+
+def _all_end_in_utc(text: pa.Array) -> bool:
+    return any(pc.all(pc.ends_with(text, mark)).as_py() for mark in ("Z", "+00:00", "+00", "+0000"))
 
 
 def _with_date(clock: pa.Array, day: pa.Array) -> pa.Array:
