@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextstop.arrays import Float64s, Int64s
+from nextstop.arrays import Bools, Float64s, Int64s
 from nextstop.data.trajectories import Trajectories
 
 MAX_SAMPLED_USERS = 2000
@@ -15,11 +15,13 @@ MIN_DAYS = 3
 """A workplace is a cell in which the user spent at least this many days."""
 
 
-def daily_attendance(history: Trajectories, n_days: int) -> tuple[Float64s, Float64s]:
+def daily_attendance(history: Trajectories, off: Bools) -> tuple[Float64s, Float64s]:
     """How many users were at work on each day, and how many were seen at all in its daytime.
 
-    Only users who have a workplace count, and of many only a sample. Shapes (n_days,).
+    Only users who have a workplace count, and of many only a sample. `off` has the official
+    days off. All shapes are (n_days,).
     """
+    n_days = len(off)
     stride = max(history.n_users // MAX_SAMPLED_USERS, history.n_rows // MAX_SAMPLED_ROWS) + 1
     sample = history.take(np.arange(0, history.n_users, stride))
     hour = sample.slot * sample.grid.slot_hours
@@ -41,7 +43,8 @@ def daily_attendance(history: Trajectories, n_days: int) -> tuple[Float64s, Floa
     where, day = spent(daytime)
     slept, _ = spent(np.flatnonzero((hour >= NIGHT_HOURS[0]) | (hour < NIGHT_HOURS[1])))
     days, nights = (np.bincount(each, minlength=len(places)) for each in (where, slept))
-    days[(days < MIN_DAYS) | (nights > days / 2)] = 0
+    for_leisure = np.bincount(where, off[day], len(places)) >= days / 2
+    days[(days < MIN_DAYS) | (nights > days / 2) | for_leisure] = 0
     most = np.zeros(sample.n_users, np.int64)
     np.maximum.at(most, owner, days)
     # A new job has few days so far, but they lie close together.
@@ -52,6 +55,6 @@ def daily_attendance(history: Trajectories, n_days: int) -> tuple[Float64s, Floa
     seen = np.unique(user_day[daytime])
     seen = seen[most[seen // n_days] > 0]
     present_by_day, seen_by_day = (
-        np.bincount(each % n_days, minlength=n_days) * 1.0 for each in (present, seen)
+        np.bincount(each % n_days, minlength=n_days).astype(np.float64) for each in (present, seen)
     )
     return present_by_day, seen_by_day

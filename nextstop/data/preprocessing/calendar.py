@@ -36,7 +36,7 @@ def infer_days_off(
     if country and grid.first_date:
         weekend, off = _official_days(country, grid.first_date, n_days)
         if isinstance(history := times[0], Trajectories):
-            off = _as_people_keep_them(weekend, off, *daily_attendance(history, n_days))
+            off = _as_people_keep_them(weekend, off, *daily_attendance(history, off))
         return read_only(off, np.bool_)
     hourly = _hourly_counts(grid, times, n_days)
     weekday = np.arange(n_days) % 7

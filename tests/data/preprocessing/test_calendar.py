@@ -73,6 +73,13 @@ def test_a_new_job_is_no_holiday():
     assert days_off(records, 35, "DE") == weekly(5, 6)
 
 
+def test_a_place_visited_all_through_a_holiday_is_no_workplace():
+    """Days 28 to 34 are of China's Spring Festival of 2024."""
+    weekends = weekly(0, 1, n_days=28)
+    records = commuters(date(2024, 1, 13), 35, weekends, new_job=28)
+    assert days_off(records, 35, "CN") == weekends | set(range(28, 35))
+
+
 def test_chinas_make_up_working_days_are_forecast():
     """In 2024, 1 to 7 October were off, and Sunday 29 September and Saturday 12 October not."""
     records = commuters(date(2024, 9, 23), 3, ())

@@ -33,7 +33,7 @@ def test_offsets_are_arrows_in_years_on_which_all_databases_agree(zone, year):
 
 def test_zones_are_those_of_one_look_up_for_each_point():
     lat, lng = np.random.default_rng(0).uniform((-90, -180), (90, 90), (3000, 2)).round(3).T
-    expected = list(map(tzfpy.get_tz, lng, lat))
+    expected = list(map(tzfpy.get_tz, lng, lat, strict=True))
     lat[7], expected[7] = np.nan, None
     assert zones_at(np.tile(lat, 100), np.tile(lng, 100)).to_pylist() == expected * 100
 

@@ -103,14 +103,13 @@ def test_bad_points_are_dropped_and_counted(saved, caplog):
     assert "line 4" in caplog.text
 
 
-def test_utc_times_need_a_zone_which_a_fitted_model_remembers(saved):
+def test_utc_times_get_their_positions_zone_unless_a_fitted_model_remembers_one(saved):
     file = saved(
         "uid,trip,datetime,lat,lng\n1,1,2024-07-01T06:00Z,47,8\n1,1,2024-07-01T06:30Z,47.1,8\n"
     )
-    with pytest.raises(InputError, match="--timezone"):
-        read_trips(file)
-    trips = read_trips(file, fitted=TripLayout(timezone="Europe/Zurich"))
-    assert trips.points.local_arrival[0] % 86_400 == 8 * 3600
+    assert read_trips(file).points.local_arrival[0] % 86_400 == 8 * 3600
+    trips = read_trips(file, fitted=TripLayout(timezone="Asia/Tokyo"))
+    assert trips.points.local_arrival[0] % 86_400 == 15 * 3600
     with pytest.raises(InputError, match="fitted on cells of 500 m"):
         read_trips(file, options(cell_meters=250), TripLayout())
 
