@@ -1,4 +1,4 @@
-"""What is known of a prefix, of a vote, and of where a point lies from the prefix."""
+"""The features of a prefix, a vote and a position. Most are logarithms, of about unit size."""
 
 from typing import Any
 
@@ -8,13 +8,11 @@ from numpy.typing import NDArray
 from nextstop.arrays import Float32s
 from nextstop.data.trips.history import EarlierTrips
 from nextstop.data.trips.trips import DAY_SECONDS
+from nextstop.models.ranking.candidates import Features
 from nextstop.models.route.index import TripSummaries
 from nextstop.models.route.matching import PREFIX_CORNERS
 from nextstop.models.route.shortlist import Shortlist
 from nextstop.models.route.votes import CROWD, RETURN, km_between
-
-Features = dict[str, Float32s]
-"""Named columns that broadcast to (n_prefixes, n). Most are logarithms, of about unit size."""
 
 
 def prefix_features(

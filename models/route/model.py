@@ -1,7 +1,6 @@
 """`route` from end to end: votes, their weights, candidates, ranker and decoder."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,15 +11,17 @@ from nextstop.data.trips.history import EarlierTrips, Timeline
 from nextstop.data.trips.prefixes import cut_prefixes, draws, sample_trips
 from nextstop.data.trips.trips import Trips
 from nextstop.models.destination import DestinationModel, History
+from nextstop.models.ranking.candidates import CandidateLists, Examples, collect
+from nextstop.models.ranking.network import Ranker
+from nextstop.models.route.candidate_scoring import CandidateScorer
 from nextstop.models.route.decoding import AnswerOptions
 from nextstop.models.route.index import TripIndex
 from nextstop.models.route.neighbours import NeighbourVotes
-from nextstop.models.route.ranker import FeatureTable, TreeRanker
 from nextstop.models.route.settings import RouteSettings
-from nextstop.models.route.vote_scoring import VoteScorer
+from nextstop.models.route.vote_scoring import fit_vote_scorer, vote_scorer_from_json
 from nextstop.models.route.votes import km_between
 
-BATCH = 128
+BATCH_PREFIXES = 128
 """Prefixes whose votes fit in the processor's cache."""
 CUTS_PER_TRIP = 2
 MIN_PREFIXES = 200
@@ -28,7 +29,7 @@ MIN_PREFIXES = 200
 STALE_SHARE, MAX_HIDDEN = 0.5, 0.25
 """Users' histories are often out of date. So this share of the training prefixes are shown a
 history that lacks its latest trips, up to that share of them."""
-WEIGHER_FILE = "weigher.json"
+VOTE_SCORER_FILE, V1_VOTE_SCORER_FILE = "votes.safetensors", "weigher.json"
 
 
 class Route(DestinationModel[RouteSettings, TripIndex]):
@@ -37,8 +38,8 @@ class Route(DestinationModel[RouteSettings, TripIndex]):
     name = "route"
     settings_type = RouteSettings
 
-    _weigher = VoteScorer.unfitted()
-    _ranker = TreeRanker()
+    _vote_scorer = Ranker()
+    _candidate_scorer = CandidateScorer()
 
     def seconds_per_prefix(self) -> float:
         return 5e-4
@@ -47,29 +48,33 @@ class Route(DestinationModel[RouteSettings, TripIndex]):
         settings, pool = self.settings, TripIndex.of(Timeline.of(trips))
         cuts = int(np.clip(settings.training_prefixes // trips.n_trips, 1, CUTS_PER_TRIP))
         chosen = np.repeat(sample_trips(trips, settings.training_prefixes, self.seed), cuts)
-        self._weigher, self._ranker = VoteScorer.unfitted(), TreeRanker()
+        self._vote_scorer, self._candidate_scorer = Ranker(), CandidateScorer()
         if len(chosen) < MIN_PREFIXES:
             return
-        prefixes, earlier = self._lessons(pool, chosen)
-        # Each batch takes from every user, since it is also a step of gradient descent.
-        count = math.ceil(len(chosen) / BATCH)
-        batches = [np.arange(first, len(chosen), count) for first in range(count)]
-        polls = [
-            NeighbourVotes.of(pool, prefixes.take(batch), earlier[batch], settings)
-            for batch in batches
-        ]
-        ends, hit_km = [pool.trips.end[:, chosen[batch]] for batch in batches], polls[0].hit_km
-        self._weigher = VoteScorer.fit(polls, ends, self.seed)
-        tables, misses = [], []
-        while polls:
-            poll, end = polls.pop(), ends.pop()
-            candidates, table = poll.propose(self._weigher.weigh(poll), settings.candidates)
-            tables.append(table)
-            misses.append(km_between(candidates.position, end[..., None]))
-        table, miss_km = FeatureTable.concatenate(tables), np.concatenate(misses)
-        self._ranker = TreeRanker.fit(table, miss_km, hit_km, settings, self.seed)
+        prefixes, earlier = self._training_prefixes(pool, chosen)
+        batches, ends = _batches(len(chosen)), pool.trips.end[:, chosen, None]
+        votes: list[NeighbourVotes] = []
 
-    def _lessons(self, pool: TripIndex, chosen: Int64s) -> tuple[Trips, EarlierTrips]:
+        def vote_examples() -> Iterator[Examples]:
+            for batch in batches:
+                found, lists = NeighbourVotes.of(
+                    pool, prefixes.take(batch), earlier[batch], settings
+                )
+                votes.append(found)
+                yield lists, km_between(found.listed.position, ends[:, batch]) / found.hit_km
+
+        def candidate_examples(vote_lists: CandidateLists) -> Iterator[Examples]:
+            for batch in batches:
+                found, own = votes.pop(0), vote_lists.take(batch)
+                candidates, lists = found.candidates(own, self._vote_scorer, settings.candidates)
+                yield lists, km_between(candidates.position, ends[:, batch]) / found.hit_km
+
+        examples = collect(vote_examples(), len(chosen))
+        self._vote_scorer = fit_vote_scorer(*examples, self.seed)
+        examples = collect(candidate_examples(examples[0]), len(chosen))
+        self._candidate_scorer = CandidateScorer.fit(*examples, settings, self.seed)
+
+    def _training_prefixes(self, pool: TripIndex, chosen: Int64s) -> tuple[Trips, EarlierTrips]:
         """A prefix of random length from each trip, and the history that it is shown."""
         prefixes = cut_prefixes(pool.timeline.history.take(chosen), self.seed)
         earlier = pool.timeline.before(prefixes)
@@ -83,29 +88,36 @@ class Route(DestinationModel[RouteSettings, TripIndex]):
     def _predict(
         self, past: History[TripIndex], prefixes: Trips, earlier: EarlierTrips, top: int
     ) -> Ranked:
-        batches = np.array_split(np.arange(prefixes.n_trips), math.ceil(prefixes.n_trips / BATCH))
+        batches = _batches(prefixes.n_trips)
         parts = [self._answer(past, prefixes.take(batch), earlier[batch], top) for batch in batches]
         return Ranked.concatenate(parts)
 
     def _answer(
         self, past: History[TripIndex], prefixes: Trips, earlier: EarlierTrips, top: int
     ) -> Ranked:
-        poll = NeighbourVotes.of(past.pool, prefixes, earlier, self.settings)
-        candidates, table = poll.propose(self._weigher.weigh(poll), self.settings.candidates)
-        nearest, hit = self._ranker.chances(table)
-        if poll.anywhere:
+        votes, lists = NeighbourVotes.of(past.pool, prefixes, earlier, self.settings)
+        candidates, lists = votes.candidates(lists, self._vote_scorer, self.settings.candidates)
+        nearest, hit = self._candidate_scorer.probabilities(lists)
+        if votes.anywhere:
             options = AnswerOptions.in_cells(
-                candidates, hit, poll.hit_km, prefixes.layout.cell_meters
+                candidates, hit, votes.hit_km, prefixes.layout.cell_meters
             )
         else:
             options = AnswerOptions.at_places(
-                candidates, poll.listed.place, past.history.places, prefixes
+                candidates, votes.listed.place, past.history.places, prefixes
             )
-        return options.rank(candidates, nearest, hit, poll.hit_km, self.settings.km_weight, top)
+        return options.rank(candidates, nearest, hit, votes.hit_km, self.settings.km_weight, top)
 
     def _weights(self) -> dict[str, bytes]:
-        return {WEIGHER_FILE: self._weigher.to_json().encode(), **self._ranker.files()}
+        return {VOTE_SCORER_FILE: self._vote_scorer.to_bytes(), **self._candidate_scorer.files()}
 
     def _restore(self, weights: Mapping[str, bytes]) -> None:
-        self._weigher = VoteScorer.from_json(weights[WEIGHER_FILE])
-        self._ranker = TreeRanker.from_files(weights)
+        if V1_VOTE_SCORER_FILE in weights:
+            self._vote_scorer = vote_scorer_from_json(weights[V1_VOTE_SCORER_FILE])
+        else:
+            self._vote_scorer = Ranker.from_bytes(weights[VOTE_SCORER_FILE])
+        self._candidate_scorer = CandidateScorer.from_files(weights)
+
+
+def _batches(n_prefixes: int) -> list[Int64s]:
+    return np.array_split(np.arange(n_prefixes), -(-n_prefixes // BATCH_PREFIXES))

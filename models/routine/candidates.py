@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from nextstop.arrays import Float32s, Float64s, Int64s, offsets_of
 from nextstop.compiled import kernel
+from nextstop.models.ranking.candidates import CandidateLists, prior_of, top_columns
 from nextstop.models.routine.day_similarity import DaySimilarity
 from nextstop.models.routine.episodes import Episode
-from nextstop.models.routine.network import Lists, prior_of, top_columns
 from nextstop.models.routine.places import UserPlaces
 from nextstop.models.routine.population import PopulationFeatures
 from nextstop.models.routine.views import view_field, views_of, weigh_visits
@@ -31,9 +31,8 @@ class SlotCandidates:
     places: UserPlaces
     place: Int64s
     """Shape (n_asked, n_candidates). A user with too few places is padded with absent ones."""
-    lists: Lists
-    names: list[str]
-    """The name of each feature. The views come first, named by their themes."""
+    lists: CandidateLists
+    """The views' features come first, named like "time view 0"."""
     timed: bool
 
     @classmethod
@@ -45,7 +44,7 @@ class SlotCandidates:
         weights = weigh_visits(places, likeness, timed)
         totals = np.ones(len(places), np.float32) @ weights
         per_weight = np.reciprocal(totals + VIEW_PRIOR, dtype=np.float32)
-        views = [view.theme for view in views_of(timed)]
+        views = [f"{view.theme} view {number}" for number, view in enumerate(views_of(timed))]
         mixture = per_weight * view_field("share", timed) / 100
         usual = np.matmul(weights, mixture[:, :, None], dtype=np.float32)[:, :, 0]
 
@@ -72,7 +71,7 @@ class SlotCandidates:
             "from nearest record": 1 + places.distance[nearest[0][:, None], place],
             "from other side": 1 + places.distance[nearest[1][:, None], place],
         }
-        names = [*views, *(f"beside {name}" for name in views), *of_place, *of_slot]
+        names = (*views, *(f"beside {name}" for name in views), *of_place, *of_slot)
         features = np.empty((*place.shape, len(names)), np.float32)
         adjacent = (places.distance < ADJACENT_CELLS) & (places.distance > 0)
         _gather(
@@ -91,11 +90,9 @@ class SlotCandidates:
             np.log(totals + VIEW_PRIOR),
             np.log(probability[:, :2] + 0.01),
         ]
-        prior = prior_of(probability)
-        lists = Lists(
-            np.log(features, out=features), np.column_stack(context).astype(np.float32), prior
-        )
-        return cls(places, place, lists, names, timed)
+        shared, prior = np.column_stack(context).astype(np.float32), prior_of(probability)
+        lists = CandidateLists(np.log(features, out=features), shared, prior, names)
+        return cls(places, place, lists, timed)
 
     def by_place(self, values: Float32s) -> Float32s:
         """The candidates' values, with 0 for other places. Shape (n_asked, n_places)."""

@@ -8,10 +8,19 @@ from numpy.typing import NDArray
 
 from nextstop.arrays import Bools, Float32s, Float64s, Int64s
 from nextstop.compiled import kernel
+from nextstop.models.ranking.candidates import (
+    CandidateLists,
+    Examples,
+    collect,
+    one_hot,
+    prior_of,
+    probabilities,
+    top_columns,
+)
+from nextstop.models.ranking.network import Ranker
 from nextstop.models.routine.candidates import SlotCandidates
 from nextstop.models.routine.episodes import MAX_GAP_HOURS
 from nextstop.models.routine.habits import AFTERNOON_HOUR, MIN_SHARE, Habits, habits_of
-from nextstop.models.routine.network import Lists, Ranker, prior_of, probabilities, top_columns
 
 RESCORED_SHARE = 2 / 3
 """The second ranker sees this share of a slot's candidates, the likeliest."""
@@ -67,7 +76,7 @@ class DayModel:
         self.evidence = ABSENCE_EVIDENCE + self.places.presence_nearby
         self.surprise = np.zeros(shape[0], np.float32)
 
-    def steps(self) -> Iterator[tuple[Int64s, Lists]]:
+    def steps(self) -> Iterator[tuple[Int64s, CandidateLists]]:
         """Each walk's next row, with its candidates. Call `move` before taking the next step."""
         n_features = N_WALK_FEATURES + len(self.habits.moves) + self.of_candidate.shape[2]
         for step in range(self.lengths[0]):
@@ -87,7 +96,7 @@ class DayModel:
                     self.habits.skips[0, before_last, last],
                     self.surprise[: len(rows)],
                 )
-            yield rows, Lists(features, context, self.prior[rows])
+            yield rows, CandidateLists(features, context, self.prior[rows])
 
     def move(self, rows: Int64s, place: Int64s) -> None:
         self.surprise = 0.7 * self.surprise[: len(rows)] + 0.3 * self.log_chance[rows, place]
@@ -153,7 +162,7 @@ def sample_days(
     return samples
 
 
-def follow_truth(candidates: SlotCandidates, log_odds: Float32s) -> tuple[Lists, Int64s]:
+def follow_truth(candidates: SlotCandidates, log_odds: Float32s) -> Examples:
     """The asked rows, each described given the true day before it, and their true candidates.
 
     A true cell that is none of the user's places is followed as the nearest one that is.
@@ -163,12 +172,14 @@ def follow_truth(candidates: SlotCandidates, log_odds: Float32s) -> tuple[Lists,
         candidates.places.nearest_to_truth(),
         candidates.places.truth_among(model.place),
     )
-    parts, answers = [], []
-    for rows, lists in model.steps():
-        parts.append(lists)
-        answers.append(truth[rows])
-        model.move(rows, nearest[rows])
-    return Lists(*map(np.concatenate, zip(*parts, strict=True))), np.concatenate(answers)
+    targets = one_hot(truth, model.place.shape[1])
+
+    def examples() -> Iterator[Examples]:
+        for rows, lists in model.steps():
+            yield lists, targets[rows]
+            model.move(rows, nearest[rows])
+
+    return collect(examples(), len(truth))
 
 
 @kernel(fastmath=True)

@@ -8,11 +8,12 @@ from nextstop.arrays import Float32s, Float64s, Int64s
 from nextstop.compiled import kernel
 from nextstop.metrics.geobleu import BETA
 from nextstop.models.forecaster import Objective
+from nextstop.models.ranking.candidates import probabilities, top_columns
+from nextstop.models.ranking.network import Ranker
 from nextstop.models.routine.candidates import SlotCandidates
 from nextstop.models.routine.days import sample_days
 from nextstop.models.routine.dtw_decoder import least_dtw_days
 from nextstop.models.routine.geobleu_decoder import FARTHEST_CELLS, best_geobleu_days
-from nextstop.models.routine.network import Ranker, probabilities, top_columns
 from nextstop.models.routine.settings import RoutineSettings
 
 MAX_DECODED_ROWS = 96

@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from nextstop.arrays import Float32s, Int64s
+from nextstop.models.ranking.candidates import probabilities, top_columns
+from nextstop.models.ranking.network import Ranker
 from nextstop.models.routine.candidates import SlotCandidates
-from nextstop.models.routine.network import Ranker, probabilities, top_columns
 from nextstop.models.routine.simd import LANES
 from nextstop.models.routine.views import view_field
 
@@ -40,7 +41,7 @@ def candidate_table(candidates: SlotCandidates, ranker: Ranker, answer: Int64s) 
     row = np.repeat(np.arange(len(log_odds)), shown)
     column = top_columns(log_odds, shown).ravel()
     cells = places.cells[candidates.place[row, column]]
-    effects = _effects(candidates, ranker, log_odds)[row, column]
+    effects = _effects(candidates, ranker)[row, column]
     names = np.array(list(REASONS))
     main = top_columns(effects, 2)
     strong = np.take_along_axis(effects, main, axis=1) >= MIN_EFFECT
@@ -76,20 +77,13 @@ def place_table(candidates: SlotCandidates) -> pa.Table:
     )
 
 
-def _effects(candidates: SlotCandidates, ranker: Ranker, log_odds: Float32s) -> Float32s:
+def _effects(candidates: SlotCandidates, ranker: Ranker) -> Float32s:
     """What each reason adds to each candidate's log-odds. (n_asked, n_candidates, n_reasons).
 
-    That is the loss when its features are set to their mean over the slot's candidates. The
-    built-in score is divided among the reasons by how far their views stand above that mean.
+    The built-in score is credited to the views in proportion to their shares of it.
     """
-    lists = candidates.lists
-    real = min(len(candidates.places), lists.prior.shape[1])
-    excess = lists.features - lists.features[:, :real].mean(axis=1, keepdims=True)
-    share = np.full(len(candidates.names), OTHER_FEATURE_SHARE, np.float32)
+    themes = [name.partition(" view ")[0] for name in candidates.lists.names]
+    groups = np.array([np.isin(themes, features) for features in REASONS.values()])
+    share = np.full(len(themes), OTHER_FEATURE_SHARE, np.float32)
     share[:LANES] = view_field("share", candidates.timed) / 100
-    effects = []
-    for features in REASONS.values():
-        own = excess * np.isin(candidates.names, features)
-        without = ranker.log_odds(lists._replace(features=lists.features - own))
-        effects.append(log_odds - without + own @ share)
-    return np.dstack(effects)
+    return ranker.group_effects(candidates.lists, groups, share)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from safetensors import numpy as safetensors
 from threadpoolctl import threadpool_limits
 
 from nextstop.arrays import Float32s, Int16s, Int64s
@@ -15,12 +14,13 @@ from nextstop.data.tasks import Task
 from nextstop.data.trajectories import Forecast
 from nextstop.models.base import Explanation
 from nextstop.models.forecaster import City, Forecaster, Request
+from nextstop.models.ranking.candidates import probabilities
+from nextstop.models.ranking.network import Ranker
 from nextstop.models.routine.candidates import SlotCandidates
 from nextstop.models.routine.decoding import decode_days, decode_slots
 from nextstop.models.routine.episodes import MAX_SEEN_RECORDS, UserTimeline, asked_episodes
 from nextstop.models.routine.examples import draw_lessons
 from nextstop.models.routine.explanation import candidate_table, place_table
-from nextstop.models.routine.network import Ranker, probabilities
 from nextstop.models.routine.population import CityStatistics, PopulationFeatures
 from nextstop.models.routine.settings import RoutineSettings
 from nextstop.models.routine.training import DAY, TIMED, UNTIMED, fit_rankers
@@ -56,23 +56,17 @@ class Routine(Forecaster[RoutineSettings, CityStatistics]):
         # A task that asks nothing yet needs both cases.
         cases = {task.record_times is not None for task in tasks}
         cases |= {True for task in tasks if not task.days}
-        rankers: dict[str, Ranker] = {}
         # Sums in BLAS depend on its number of threads.
         with threadpool_limits(1):
             lessons = draw_lessons(tasks, self.settings, self.seed)
-            for timed in sorted(cases) if lessons else ():
-                rankers |= fit_rankers(lessons, timed, self.settings, self.seed)
-        self.rankers = rankers
+            self.rankers = fit_rankers(lessons, cases, self.settings, self.seed) if lessons else {}
 
     def weights(self) -> dict[str, bytes]:
-        return {
-            f"{name}.safetensors": safetensors.save(dict(ranker.weights))
-            for name, ranker in self.rankers.items()
-        }
+        return {f"{name}.safetensors": ranker.to_bytes() for name, ranker in self.rankers.items()}
 
     def restore(self, weights: Mapping[str, bytes]) -> None:
         self.rankers = {
-            name.removesuffix(".safetensors"): Ranker(safetensors.load(content))
+            name.removesuffix(".safetensors"): Ranker.from_bytes(content)
             for name, content in weights.items()
         }
 
@@ -141,11 +135,11 @@ class Routine(Forecaster[RoutineSettings, CityStatistics]):
         return Explanation(facts, tables)
 
     def _slot_ranker(self, task: Task) -> Ranker:
-        return self.rankers.get(UNTIMED if task.record_times is None else TIMED, Ranker({}))
+        return self.rankers.get(UNTIMED if task.record_times is None else TIMED, Ranker())
 
     def _answers(self, city: City[CityStatistics], user: int, request: Request) -> Iterator[Answer]:
         task, settings = city.task, self.settings
-        timed, day_ranker = task.record_times is not None, self.rankers.get(DAY, Ranker({}))
+        timed, day_ranker = task.record_times is not None, self.rankers.get(DAY, Ranker())
         slots = task.slots(np.array([user]))
         rng = np.random.default_rng(user_seeds(slots.ids, self.seed)[0])
         for episode in asked_episodes(UserTimeline.of(task, user, slots)):

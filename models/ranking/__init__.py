@@ -1,0 +1,1 @@
+"""Learning to rank lists of candidates, whatever the candidates are."""
