@@ -8,14 +8,17 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from nextstop.arrays import Bools, Float32s
-from nextstop.models.ranking.candidates import ABSENT, CandidateLists
+from nextstop.arrays import Bools, Float32s, Int64s
+from nextstop.compiled import kernel
+from nextstop.models.ranking.candidates import CandidateLists
 from nextstop.models.ranking.network import BATCH_LISTS, RankerSettings
 
 WARM_UP_STEPS = 20
 MAX_SAMPLED_LISTS = 4096
 """Lists from which the inputs' means, spreads and ranges are estimated."""
 MIN_SPREAD = 0.2
+MIN_LIKELIHOOD = 1e-20
+"""Keeps the loss finite when the observed outcome has no probability."""
 
 
 def train(
@@ -34,12 +37,12 @@ def train(
     )
     with _one_thread_with_gradients():
         network = _Network(sample, settings.width, rng)
-        parameters = [network.hidden, network.output]
+        parameters = list(network.parameters.values())
         means, squares = ([torch.zeros_like(p) for p in parameters] for _ in range(2))
         counts = [p.new_zeros(()) for p in parameters]
         for step, batch in enumerate(batches):
-            loss = _loss(network.log_odds(lists.take(batch)), torch.from_numpy(targets[batch]))
-            gradients = list(torch.autograd.grad(loss, parameters))
+            fit = _log_likelihood(network.log_odds(lists, batch), torch.from_numpy(targets[batch]))
+            gradients = list(torch.autograd.grad(fit, parameters))
             share = min((step + 1) / WARM_UP_STEPS, 1 - step / (settings.epochs * n_batches))
             # The class `AdamW` would import torch's compiler, which takes as long as torch.
             with torch.no_grad():
@@ -51,58 +54,80 @@ def train(
                     beta2=0.99,
                     eps=1e-8,
                     amsgrad=False,
-                    maximize=False,
+                    maximize=True,
                     fused=True,
                 )
-        weights = {name: value.detach().numpy() for name, value in network.weights().items()}
     least, most = np.percentile(sample.context, [1, 99], axis=0).astype(np.float32)
-    return weights | {"least_context": least, "most_context": most}
+    return network.weights() | {"least_context": least, "most_context": most}
 
 
 class _Network:
-    """`Ranker` in torch. Its parameters apply to standardised inputs, and it starts at the prior."""
+    """`Ranker` in torch, on standardised inputs. Its output starts at 0, which gives the prior."""
 
     def __init__(self, sample: CandidateLists, width: int, rng: np.random.Generator) -> None:
         n_features, n_context = sample.features.shape[2], sample.context.shape[1]
-        hidden = [
-            rng.normal(0, n_features**-0.5, (n_features, width)),
-            rng.normal(0, 0.5 * max(n_context, 1) ** -0.5, (n_context, width)),
-            np.zeros((1, width)),
-        ]
-        self.sizes = [len(part) for part in hidden]
-        self.hidden = torch.from_numpy(np.vstack(hidden, dtype=np.float32)).requires_grad_()
-        self.output = self.hidden.new_zeros(width).requires_grad_()
-        self.to_raw = torch.from_numpy(_standardising_matrix(sample))
+        initial = {
+            "features": rng.normal(0, n_features**-0.5, (n_features, width)),
+            "context": rng.normal(0, 0.5 * max(n_context, 1) ** -0.5, (n_context, width)),
+            "bias": np.zeros(width),
+            "output": np.zeros(width),
+        }
+        self.parameters = {
+            name: torch.from_numpy(values.astype(np.float32)).requires_grad_()
+            for name, values in initial.items()
+        }
+        self.scaling = {
+            "features": _standardising(sample.features),
+            "context": _standardising(sample.context[:, None]),
+        }
 
-    def weights(self) -> dict[str, Tensor]:
-        """The equivalent weights for raw inputs, so that the inputs need no standardised copy."""
-        features, context, bias = torch.split(self.to_raw @ self.hidden, self.sizes)
-        return {"features": features, "context": context, "bias": bias[0], "output": self.output}
+    def log_odds(self, lists: CandidateLists, batch: Int64s) -> Tensor:
+        weights = self.parameters
+        features = torch.from_numpy(_scaled(lists.features, batch, *self.scaling["features"]))
+        context = _scaled(lists.context[:, None], batch, *self.scaling["context"])
+        shared = torch.addmm(weights["bias"], torch.from_numpy(context[:, 0]), weights["context"])
+        hidden = (features @ weights["features"]).add_(shared[:, None]).relu_()
+        return torch.from_numpy(lists.prior[batch]) + hidden @ weights["output"]
 
-    def log_odds(self, lists: CandidateLists) -> Tensor:
-        weights = self.weights()
-        shared = torch.addmm(weights["bias"], torch.from_numpy(lists.context), weights["context"])
-        hidden = torch.from_numpy(lists.features) @ weights["features"]
-        return torch.from_numpy(lists.prior) + hidden.add_(shared[:, None]).relu_() @ self.output
-
-
-def _loss(log_odds: Tensor, targets: Tensor) -> Tensor:
-    """The mean negative log-likelihood, under a softmax in which "elsewhere" has odds 1."""
-    odds = log_odds.clamp(float(ABSENT), -float(ABSENT)).exp()
-    observed = (odds * targets[:, :-1]).sum(dim=1) + targets[:, -1]
-    return (odds.sum(dim=1).log1p() - observed.log()).mean()
+    def weights(self) -> dict[str, Float32s]:
+        """The equivalent weights for inputs that are not standardised."""
+        weights = {name: values.detach().numpy().copy() for name, values in self.parameters.items()}
+        for name, (mean, scale) in self.scaling.items():
+            weights[name] *= scale[:, None]
+            weights["bias"] -= (mean[:, None] * weights[name]).sum(axis=0)
+        return weights
 
 
-def _standardising_matrix(sample: CandidateLists) -> Float32s:
-    """Turns weights on standardised inputs into weights on raw ones. The bias is the last row."""
-    inputs = sample.features.reshape(-1, sample.features.shape[2]), sample.context
-    mean = np.concatenate([values.mean(axis=0, dtype=np.float64) for values in inputs])
-    spread = np.concatenate([values.std(axis=0, dtype=np.float64) for values in inputs])
+def _log_likelihood(log_odds: Tensor, targets: Tensor) -> Tensor:
+    """The mean over lists, under a softmax in which "elsewhere" has log-odds 0."""
+    probability = torch.nn.functional.pad(log_odds, (0, 1)).softmax(dim=1)
+    return (probability * targets).sum(dim=1).add_(MIN_LIKELIHOOD).log().mean()
+
+
+def _standardising(values: Float32s) -> tuple[Float32s, Float32s]:
+    """Each input's mean and inverse spread over the first two axes. Shapes (n_inputs,)."""
+    # Differences from the first value keep float32 sums accurate, and a constant's exactly 0.
+    first = values[0, 0]
+    sums = np.zeros((2, len(first)))
+    for start in range(0, len(values), BATCH_LISTS):
+        shifted = values[start : start + BATCH_LISTS] - first
+        sums += np.einsum("lcf->f", shifted), np.einsum("lcf,lcf->f", shifted, shifted)
+    shift, square = sums / (values.shape[0] * values.shape[1])
+    spread = np.sqrt(np.maximum(square - shift**2, 0))
     # An input that never varied is ignored, so that it cannot mislead on other data.
     scale = (spread > 1e-6) / np.maximum(spread, MIN_SPREAD)
-    matrix = np.diag(np.append(scale, 1)).astype(np.float32)
-    matrix[-1, :-1] = -mean * scale
-    return matrix
+    return (first + shift).astype(np.float32), scale.astype(np.float32)
+
+
+@kernel
+def _scaled(values: Float32s, rows: Int64s, mean: Float32s, scale: Float32s) -> Float32s:
+    """`(values[rows] - mean) * scale` in one pass."""
+    scaled = np.empty((len(rows), values.shape[1], len(mean)), np.float32)
+    for i, row in enumerate(rows):
+        for k in range(values.shape[1]):
+            for column in range(len(mean)):
+                scaled[i, k, column] = (values[row, k, column] - mean[column]) * scale[column]
+    return scaled
 
 
 @contextmanager

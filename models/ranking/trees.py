@@ -17,6 +17,7 @@ BOOSTING = {
     "lambda_l2": 20,
     "feature_fraction": 0.4,
     "max_bin": 63,
+    "bin_construct_sample_cnt": 20_000,
     "force_row_wise": True,
     "deterministic": True,
     "num_threads": 1,

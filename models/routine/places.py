@@ -57,7 +57,9 @@ class UserPlaces:
         x, y = np.divmod(np.append(own, np.setdiff1d(np.append(ring, borrowed), own)), CELL_KEY)
         inside = (x >= 1) & (x <= timeline.grid.width) & (y >= 1) & (y <= timeline.grid.height)
         inside[: len(own)] = True
-        return cls(replace(episode, seen=seen[kept]), x[inside], y[inside], of_seen[kept])
+        if not kept.all():
+            episode = replace(episode, seen=seen[kept])
+        return cls(episode, x[inside], y[inside], of_seen[kept])
 
     def __len__(self) -> int:
         return len(self.x)
