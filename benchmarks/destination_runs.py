@@ -33,30 +33,32 @@ MISSING_RATES = (0.25, 0.5, 0.75)
 MODELS = ("route", "random-forest", "markov", "frequent", "last-point")
 
 
-def exams_of(history: Trips, later: Trips, seed: int = 0) -> dict[str, HeldOutTrips]:
+def held_out_sets(history: Trips, later: Trips, seed: int = 0) -> dict[str, HeldOutTrips]:
     """Prefixes of the whole trips `later`. Points go missing from half trips and the history."""
-    exams = {
+    test_sets = {
         f"prefix {share:.0%}": HeldOutTrips(
             history, history, cut_prefixes(later, share=share), destinations_of(later)
         )
         for share in SHARES
     }
-    half = exams["prefix 50%"]
-    return exams | {f"missing {rate:.0%}": half.with_missing(rate, seed) for rate in MISSING_RATES}
+    half = test_sets["prefix 50%"]
+    return test_sets | {
+        f"missing {rate:.0%}": half.with_missing(rate, seed) for rate in MISSING_RATES
+    }
 
 
 def validation_exams(bench: Path) -> dict[str, HeldOutTrips]:
     """The benchmark's protocol inside history.csv: the history stops where the questions begin."""
     trips = read_trips(bench / "history.csv", OPTIONS)
     split = split_in_time(trips, validation=0.0)
-    return exams_of(trips.take(split.train), trips.take(split.test))
+    return held_out_sets(trips.take(split.train), trips.take(split.test))
 
 
 def benchmark_exams(bench: Path) -> dict[str, HeldOutTrips]:
     """The benchmark's own questions, and with later.csv those of other lengths too."""
     history = read_trips(bench / "history.csv", OPTIONS)
     if (bench / "later.csv").exists():
-        return exams_of(history, read_trips(bench / "later.csv", OPTIONS))
+        return held_out_sets(history, read_trips(bench / "later.csv", OPTIONS))
     prefixes = read_prefixes(bench / "prefixes.csv", history, OPTIONS)
     truth = read_truth(bench / "truth.csv", OPTIONS)
     asked = TripKeys(prefixes.ids, prefixes.user, prefixes.trip_ids)
@@ -64,10 +66,12 @@ def benchmark_exams(bench: Path) -> dict[str, HeldOutTrips]:
     return {"prefix 50%": HeldOutTrips(history, history, prefixes, ends)}
 
 
-def score(model: DestinationModel[Any, Any], exam: HeldOutTrips) -> TripScores:
+def score(model: DestinationModel[Any, Any], held_out: HeldOutTrips) -> TripScores:
     """A fitted model's measures for each trip."""
-    ranked = model.predict(model.prepare(exam.history), exam.prefixes)
-    return TripScores(exam.prefixes.ids, exam.prefixes.user, measure_answers(ranked, exam.truth))
+    ranked = model.predict(model.prepare(held_out.history), held_out.prefixes)
+    return TripScores(
+        held_out.prefixes.ids, held_out.prefixes.user, measure_answers(ranked, held_out.truth)
+    )
 
 
 def print_scores(title: str, scores: Mapping[str, TripScores]) -> None:
@@ -90,15 +94,15 @@ def main() -> None:
     parser.add_argument("--validate", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    exams = (validation_exams if arguments.validate else benchmark_exams)(arguments.bench)
+    test_sets = (validation_exams if arguments.validate else benchmark_exams)(arguments.bench)
     models = {}
     for choice in arguments.model or MODELS:
         among = registry.DESTINATION_MODELS
         models[choice], unfitted = choose_model(choice, None, arguments.seed, choice, among)
         if unfitted:
-            models[choice].fit(exams["prefix 50%"].training)
-    for title, exam in exams.items():
-        print_scores(title, {name: score(model, exam) for name, model in models.items()})
+            models[choice].fit(test_sets["prefix 50%"].training)
+    for title, held_out in test_sets.items():
+        print_scores(title, {name: score(model, held_out) for name, model in models.items()})
 
 
 if __name__ == "__main__":

@@ -73,10 +73,12 @@ def main() -> None:
     print_rates("Ranking on Geolife", "prefixes", rates)
 
     taps, stations = synthesize_transit()
-    exam = hold_out_trips(read_trips(taps, TripOptions(places=stations)), users=200)
-    model.fit(exam.training)
-    past = model.prepare(exam.history)
-    rate = exam.prefixes.n_trips / seconds(lambda: model.predict(past, exam.prefixes), 1, False)
+    held_out = hold_out_trips(read_trips(taps, TripOptions(places=stations)), users=200)
+    model.fit(held_out.training)
+    past = model.prepare(held_out.history)
+    rate = held_out.prefixes.n_trips / seconds(
+        lambda: model.predict(past, held_out.prefixes), 1, False
+    )
     print_rates("Ranking on the synthetic metro", "prefixes", {"route": rate})
 
 

@@ -31,7 +31,7 @@ OBJECTIVE_OF: dict[str, Objective] = {
     "accuracy": "accuracy",
     "dtw": "distance",
 }
-RIVALS = {"Llama-3-8B-Mob": "llama3mob", "LP-BERT": "lpbert"}
+CHALLENGE_MODELS = {"Llama-3-8B-Mob": "llama3mob", "LP-BERT": "lpbert"}
 
 Row = dict[str, list[Scores]]
 """For each column, the scores of each city."""
@@ -116,7 +116,7 @@ def rivals(cases: Sequence[Case], folder: Path) -> None:
     print_row("`routine`", ours)
     for city, name in enumerate("BC"):
         print_row(f"city {name}", {column: [scores[city]] for column, scores in ours.items()})
-    for name, suffix in RIVALS.items():
+    for name, suffix in CHALLENGE_MODELS.items():
         files = [read_records(folder / f"city{city}_pred_{suffix}.csv.gz") for city in "BC"]
         theirs = scored(cases, lambda city, _, files=files: files[city])  # type: ignore[misc]
         print_row(name, theirs)

@@ -1,4 +1,4 @@
-"""The destinations worth scoring: where votes gather, and where the prefix is heading."""
+"""Candidate destinations: clusters of votes, and points that extend the prefix in a line."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from nextstop.arrays import Bools, Float32s, Int64s
 from nextstop.models.route.votes import km_between
 
-AHEAD = (0.0, 0.3, 0.7, 1.5)
+EXTRAPOLATIONS = (0.0, 0.3, 0.7, 1.5)
 """Candidates straight ahead, at these multiples of the distance that the prefix has come."""
 CLUSTER_RADIUS = 0.7
 """As a share of the radius of a hit."""
@@ -36,13 +36,13 @@ class DestinationCandidates:
         hit_km: float,
         anywhere: bool,
     ) -> DestinationCandidates:
-        """The heaviest vote left gathers those around it, at their weighted mean; and so on.
+        """Cluster greedily: the heaviest free vote and those near it give their weighted mean.
 
         `votes` are positions. Unless trips may end `anywhere`, a candidate needs a vote.
         """
         prefix, left = np.arange(len(weight)), weight.copy()
-        positions = [stop + (stop - origin) * share for share in AHEAD]
-        seeds = [np.full(len(weight), -1)] * len(AHEAD)
+        positions = [stop + (stop - origin) * share for share in EXTRAPOLATIONS]
+        seeds = [np.full(len(weight), -1)] * len(EXTRAPOLATIONS)
         for _ in range(clusters):
             seed = left.argmax(axis=1)
             centre = votes[:, prefix, seed, None]
@@ -55,7 +55,7 @@ class DestinationCandidates:
         vote = np.stack(seeds, axis=1)
         exists = vote >= 0
         exists[:, 0] = anywhere | ~exists.any(axis=1)
-        exists[:, 1 : len(AHEAD)] = anywhere & (stop != origin).any(axis=0)[:, None]
+        exists[:, 1 : len(EXTRAPOLATIONS)] = anywhere & (stop != origin).any(axis=0)[:, None]
         return cls(np.stack(positions, axis=2), vote, exists)
 
     def support(self, votes: Float32s, weight: Float32s, hit_km: float) -> dict[str, Float32s]:

@@ -1,4 +1,4 @@
-"""From candidates with chances to ranked answers that do not repeat each other."""
+"""Turn the candidates' probabilities into ranked answers that do not repeat each other."""
 
 from dataclasses import dataclass
 
@@ -13,11 +13,12 @@ from nextstop.data.trips.trips import Trips
 from nextstop.models.route.candidates import DestinationCandidates
 from nextstop.models.route.votes import km_between
 
-BLENDED = 6
-"""Points between any two of this many likeliest candidates may be answers too."""
-BLENDS = (0.25, 0.5)
+MAX_BLENDED = 6
+"""Points between any two of this many top_candidates candidates may be answers too."""
+BLEND_SHARES = (0.25, 0.5)
 EDGE, BLUR = 0.94, 0.14
-"""Trips end around a candidate, so an answer's hold on it fades around `EDGE` hit radii."""
+"""Trips end near a candidate, not on it, so an answer covers less of one as their distance passes
+`EDGE` radii of a hit. `BLUR` is the width of that logistic fall."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,17 +38,17 @@ class AnswerOptions:
         cls, candidates: DestinationCandidates, hit: Float32s, hit_km: float, cell_meters: float
     ) -> AnswerOptions:
         """The candidates, and points between two of them that are near enough to both."""
-        likeliest = np.argsort(-hit, axis=1, kind="stable")[:, :BLENDED]
-        best = np.take_along_axis(candidates.position, likeliest[None], axis=2)
-        is_real = np.take_along_axis(candidates.exists, likeliest, axis=1)
-        one, other = np.triu_indices(likeliest.shape[1], 1)
+        top_candidates = np.argsort(-hit, axis=1, kind="stable")[:, :MAX_BLENDED]
+        best = np.take_along_axis(candidates.position, top_candidates[None], axis=2)
+        is_real = np.take_along_axis(candidates.exists, top_candidates, axis=1)
+        one, other = np.triu_indices(top_candidates.shape[1], 1)
         start, end = best[..., one], best[..., other]
         is_close = (
             (km_between(start, end) < 2 * EDGE * hit_km) & is_real[:, one] & is_real[:, other]
         )
-        blends = [start + (end - start) * share for share in BLENDS]
+        blends = [start + (end - start) * share for share in BLEND_SHARES]
         position = np.concatenate([candidates.position, *blends], axis=2)
-        exists = np.concatenate([candidates.exists, *[is_close] * len(BLENDS)], axis=1)
+        exists = np.concatenate([candidates.exists, *[is_close] * len(BLEND_SHARES)], axis=1)
         lat, lng = from_space(np.moveaxis(position, 0, -1).astype(np.float64))
         place = np.full(exists.shape, -1, np.int32)
         cells, place[exists] = Places.of_cells(lat[exists], lng[exists], cell_meters)
@@ -74,23 +75,23 @@ class AnswerOptions:
         km_weight: float,
         top: int,
     ) -> Ranked:
-        """Rank 1 has the highest chance of a hit less `km_weight` times its expected error.
+        """Rank 1 has the highest probability of a hit, less `km_weight` times its expected error.
 
-        Each later rank covers the most of the chance that is left, which is its probability.
+        Each later rank covers the most of the remaining probability, and reports what it covers.
         """
         km = km_between(self.position[..., None], candidates.position[:, :, None])
-        hold = (1 + np.tanh((EDGE - km / hit_km) / (2 * BLUR))) / 2
+        coverage = (1 + np.tanh((EDGE - km / hit_km) / (2 * BLUR))) / 2
         penalty = km_weight * (km @ nearest[..., None])[..., 0]
         prefix, is_free, left = np.arange(len(hit)), self.place >= 0, hit.copy()
         rows = []
         for rank in range(top):
-            covered = (hold @ left[..., None])[..., 0]
+            covered = (coverage @ left[..., None])[..., 0]
             best = np.where(is_free, covered if rank else covered - penalty, -np.inf).argmax(axis=1)
             place = np.where(is_free, self.place, -1)[prefix, best]
             rows.append(
                 (place, self.lat[prefix, best], self.lng[prefix, best], covered[prefix, best])
             )
-            left *= 1 - hold[prefix, best]
+            left *= 1 - coverage[prefix, best]
             is_free &= self.place != place[:, None]
         return Ranked.of(
             self.ids, *(np.stack(column, axis=1) for column in zip(*rows, strict=True))

@@ -1,4 +1,4 @@
-"""What `route` keeps of a history."""
+"""Summaries of a history's trips, indexed by user and by place."""
 
 from dataclasses import dataclass, replace
 
@@ -15,7 +15,7 @@ from nextstop.models.route.paths import Polylines
 
 @dataclass(frozen=True, eq=False)
 class TripSummaries:
-    """Trips or prefixes in brief. Shapes (n_trips,), and (3, n_trips) for positions."""
+    """Each trip's path, ends and times. Shapes (n_trips,), and (3, n_trips) for positions."""
 
     paths: Polylines
     origin: Float32s
@@ -30,8 +30,8 @@ class TripSummaries:
     began: Int64s
 
     @classmethod
-    def of(cls, trips: Trips, most_corners: int) -> TripSummaries:
-        paths = Polylines.of(trips, most_corners)
+    def of(cls, trips: Trips, max_corners: int) -> TripSummaries:
+        paths = Polylines.of(trips, max_corners)
         places = trips.points.place[trips.first], trips.points.place[trips.last]
         last = paths.offsets[1:] - 1
         local = trips.began + trips.points.clock_shift[trips.first]
@@ -67,9 +67,11 @@ class TripIndex:
         ending = PlaceIndex.of(trips.end_place, timeline.rank)
         return cls(timeline, trips, PlaceIndex.passing(history, timeline.rank), ending)
 
-    def own(self, earlier: EarlierTrips, most: int) -> Pairs:
-        return Pairs.latest(earlier.first, earlier.stop, most)
+    def own(self, earlier: EarlierTrips, max_trips: int) -> Pairs:
+        """Each prefix paired with its user's latest earlier trips."""
+        return Pairs.latest(earlier.first, earlier.stop, max_trips)
 
-    def crowd(self, prefixes: Trips, earlier: EarlierTrips, most: int) -> Pairs:
+    def crowd(self, prefixes: Trips, earlier: EarlierTrips, max_trips: int) -> Pairs:
+        """Each prefix paired with other users' latest earlier trips through its last place."""
         stops = self.timeline.stops_of(prefixes)
-        return others_through(self.timeline, self.passing, stops, earlier, most)
+        return others_through(self.timeline, self.passing, stops, earlier, max_trips)

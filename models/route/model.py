@@ -1,4 +1,4 @@
-"""`route` from end to end: votes, their weights, candidates, ranker and decoder."""
+"""The `route` destination model: votes, their weights, candidates, and ranked answers."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -25,15 +25,15 @@ BATCH_PREFIXES = 128
 """Prefixes whose votes fit in the processor's cache."""
 CUTS_PER_TRIP = 2
 MIN_PREFIXES = 200
-"""From fewer, fitting learns only noise, and the votes' priors decide alone."""
-STALE_SHARE, MAX_HIDDEN = 0.5, 0.25
+"""With fewer, fitting would learn only noise, so the votes keep their prior weights."""
+STALE_SHARE, MAX_HIDDEN_SHARE = 0.5, 0.25
 """Users' histories are often out of date. So this share of the training prefixes are shown a
 history that lacks its latest trips, up to that share of them."""
 VOTE_SCORER_FILE, V1_VOTE_SCORER_FILE = "votes.safetensors", "weigher.json"
 
 
 class Route(DestinationModel[RouteSettings, TripIndex]):
-    """Its weights hold no place and no user, so one fitted model serves any history."""
+    """Its weights coverage no place and no user, so one fitted model serves any history."""
 
     name = "route"
     settings_type = RouteSettings
@@ -61,7 +61,7 @@ class Route(DestinationModel[RouteSettings, TripIndex]):
                     pool, prefixes.take(batch), earlier[batch], settings
                 )
                 votes.append(found)
-                yield lists, km_between(found.listed.position, ends[:, batch]) / found.hit_km
+                yield lists, km_between(found.shortlist.position, ends[:, batch]) / found.hit_km
 
         def candidate_examples(vote_lists: CandidateLists) -> Iterator[Examples]:
             for batch in batches:
@@ -78,7 +78,9 @@ class Route(DestinationModel[RouteSettings, TripIndex]):
         """A prefix of random length from each trip, and the history that it is shown."""
         prefixes = cut_prefixes(pool.timeline.history.take(chosen), self.seed)
         earlier = pool.timeline.before(prefixes)
-        share = MAX_HIDDEN * np.maximum(1 - draws(prefixes, self.seed, "stale") / STALE_SHARE, 0)
+        share = MAX_HIDDEN_SHARE * np.maximum(
+            1 - draws(prefixes, self.seed, "stale") / STALE_SHARE, 0
+        )
         hidden = ((earlier.stop - earlier.first) * share).astype(np.int64)
         return prefixes, replace(earlier, stop=earlier.stop - hidden)
 
@@ -104,7 +106,7 @@ class Route(DestinationModel[RouteSettings, TripIndex]):
             )
         else:
             options = AnswerOptions.at_places(
-                candidates, votes.listed.place, past.history.places, prefixes
+                candidates, votes.shortlist.place, past.history.places, prefixes
             )
         return options.rank(candidates, nearest, hit, votes.hit_km, self.settings.km_weight, top)
 

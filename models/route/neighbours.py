@@ -24,13 +24,13 @@ from nextstop.models.route.votes import Votes
 SAME_PLACE_KM = 0.002
 """The radius of a hit among named places."""
 NO_VOTE = -30
-"""Below every real value of a vote's features."""
+"""The vote features of a candidate that has no vote. It is below every real value."""
 
 
 @dataclass(frozen=True, eq=False)
 class NeighbourVotes:
     prefixes: TripSummaries
-    listed: Shortlist
+    shortlist: Shortlist
     hit_km: float
     anywhere: bool
     """Whether a trip may end anywhere, or only at a named place."""
@@ -42,15 +42,17 @@ class NeighbourVotes:
         """The votes, and their features as one list for each prefix."""
         anywhere = prefixes.places.are_cells
         hit_km = settings.hit_km if anywhere else SAME_PLACE_KM
-        outlines = TripSummaries.of(prefixes, PREFIX_CORNERS)
+        summaries = TripSummaries.of(prefixes, PREFIX_CORNERS)
         own = pool.own(earlier, settings.own_trips)
         crowd = pool.crowd(prefixes, earlier, settings.crowd_trips)
-        listed = Shortlist.of(Votes.cast(pool, outlines, own, crowd), settings.shortlist, hit_km)
-        features = vote_features(listed, outlines, pool.trips)
-        features |= prefix_features(outlines, listed, pool.trips, earlier)
-        features |= position_features(listed.position, outlines)
-        lists = CandidateLists.of(features, features["prior"], listed.exists)
-        return cls(outlines, listed, hit_km, anywhere), lists
+        shortlist = Shortlist.of(
+            Votes.cast(pool, summaries, own, crowd), settings.shortlist, hit_km
+        )
+        features = vote_features(shortlist, summaries, pool.trips)
+        features |= prefix_features(summaries, shortlist, pool.trips, earlier)
+        features |= position_features(shortlist.position, summaries)
+        lists = CandidateLists.of(features, features["prior"], shortlist.exists)
+        return cls(summaries, shortlist, hit_km, anywhere), lists
 
     def candidates(
         self, lists: CandidateLists, scorer: Ranker, clusters: int
@@ -59,7 +61,7 @@ class NeighbourVotes:
 
         A candidate's features are those of its heaviest vote, its position and its support.
         """
-        votes, ends = self.listed.position, (self.prefixes.origin, self.prefixes.end)
+        votes, ends = self.shortlist.position, (self.prefixes.origin, self.prefixes.end)
         weight = vote_weights(scorer, lists)
         found = DestinationCandidates.of(votes, weight, *ends, clusters, self.hit_km, self.anywhere)
         heaviest = lists.features[np.arange(len(weight))[:, None], found.vote]

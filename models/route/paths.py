@@ -20,7 +20,7 @@ class Polylines(NamedTuple):
     minutes: Float32s
 
     @classmethod
-    def of(cls, trips: Trips, most_corners: int) -> Polylines:
+    def of(cls, trips: Trips, max_corners: int) -> Polylines:
         points, lengths = trips.points, trips.lengths
         position = to_space(points.lat, points.lng).astype(np.float32)
         steps = np.linalg.norm(np.diff(position, axis=0, prepend=position[:1]), axis=1)
@@ -28,7 +28,7 @@ class Polylines(NamedTuple):
         meters = np.cumsum((steps * 1000).astype(np.int64) + 1)
         meters -= np.repeat(meters[trips.first], lengths)
         total = np.repeat(np.maximum(meters[trips.last], 1), lengths)
-        stretch = meters * (most_corners - 1) // total
+        stretch = meters * (max_corners - 1) // total
         keep = np.diff(stretch, prepend=-1) != 0
         keep[trips.first] = True
         seconds = points.arrival - np.repeat(trips.began, lengths)

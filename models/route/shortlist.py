@@ -1,4 +1,4 @@
-"""The few dozen votes of each prefix that are worth a close look, and how often each is echoed."""
+"""Select each prefix's most similar earlier trips, and count how many end at the same place."""
 
 from dataclasses import dataclass
 
@@ -9,127 +9,136 @@ from nextstop.arrays import Bools, Float32s, Int32s, Int64s
 from nextstop.compiled import kernel
 from nextstop.models.route.votes import CROWD, OWN, TripSimilarity, Votes
 
-ECHO_RADIUS = 0.8
-"""Votes this near, as a share of the radius of a hit, are for the same destination."""
-TURNS = (0, 1, 0, 2, 0)
-"""Three queues take turns: the user's likest trips, their latest, and other people's likest."""
-LEFT_TO_REPEATS = (0.6, 0.0, 0.4)
-"""In each queue, what a listed vote leaves of the priority of others for its destination."""
+SAME_DESTINATION_RADIUS = 0.8
+"""Votes this close, as a share of the radius of a hit, are for the same destination."""
+QUEUE_ORDER = (0, 1, 0, 2, 0)
+"""Votes are taken from three priority queues, in this repeating order: the user's most similar
+trips (0), the user's latest trips (1), and other users' most similar trips (2)."""
+REPEAT_DISCOUNTS = (0.6, 0.0, 0.4)
+"""Once a vote is taken, each queue multiplies by this the priority of others for its destination,
+so that one frequent destination cannot fill the list."""
 
 
 @dataclass(frozen=True, eq=False)
 class Shortlist:
-    """Shapes (n_prefixes, size), likeness included. Where no vote `exists`, values are padding."""
+    """The selected votes. Shapes (n_prefixes, size); values are padding unless `exists`."""
 
     exists: Bools
     position: Float32s
     """Shape (3, n_prefixes, size)."""
     place: Int32s
     trip: Int64s
-    likeness: TripSimilarity
+    similarity: TripSimilarity
     prior: Float32s
-    """A first guess at each vote's weight."""
+    """Each vote's weight before the ranker corrects it."""
     vote_counts: dict[str, Float32s]
-    """Counts of all of the prefix's votes for the same destination, by the way of counting."""
+    """Named, weighted counts of the votes for the same destination, selected or not."""
     totals: dict[str, Float32s]
-    """The same counts over every destination. Shapes (n_prefixes,)."""
+    """The same counts over all of the prefix's votes. Shapes (n_prefixes,)."""
 
     @classmethod
     def of(cls, votes: Votes, size: int, hit_km: float) -> Shortlist:
-        like = votes.likeness
-        is_users, is_forward = like.kind != CROWD, like.kind == OWN
-        prior = _prior(like)
-        ballots = {
+        similarity = votes.likeness
+        is_own, is_forward = similarity.kind != CROWD, similarity.kind == OWN
+        prior = _prior(similarity)
+        counted = {
             "prior": prior,
-            "visits": is_users,
-            "crowd visits": ~is_users,
+            "visits": is_own,
+            "crowd visits": ~is_own,
             "arrivals": is_forward,
-            "visits lately": is_users / (1 + like.trips_since / 10) ** 2,
-            "same hour": is_forward * like.same_day_type / (1 + like.hours_apart**2),
-            "same origin": is_users & (like.origin_km < ECHO_RADIUS * hit_km),
-            "same stop": is_users & (like.stop_km < 0.3),
+            "visits lately": is_own / (1 + similarity.trips_since / 10) ** 2,
+            "same hour": is_forward * similarity.same_day_type / (1 + similarity.hours_apart**2),
+            "same origin": is_own & (similarity.origin_km < SAME_DESTINATION_RADIUS * hit_km),
+            "same stop": is_own & (similarity.stop_km < 0.3),
         }
-        table = np.stack(list(ballots.values()), axis=1, dtype=np.float32)
-        chosen = np.full((len(votes.offsets) - 1, size), -1)
-        sums = np.zeros((len(chosen), size + 1, len(ballots)), np.float32)
-        queues = prior * is_users, is_users / (1 + like.trips_since), prior * ~is_users
-        _pick(
+        priorities = prior * is_own, is_own / (1 + similarity.trips_since), prior * ~is_own
+        chosen, sums = _select(
             votes.offsets,
             votes.position,
-            np.stack(queues),
-            table,
-            ECHO_RADIUS * hit_km,
-            chosen,
-            sums,
+            np.stack(priorities),
+            np.stack(list(counted.values()), axis=1, dtype=np.float32),
+            SAME_DESTINATION_RADIUS * hit_km,
+            size,
         )
 
-        def listed[Scalar: np.generic](values: NDArray[Scalar]) -> NDArray[Scalar]:
+        def selected[Scalar: np.generic](values: NDArray[Scalar]) -> NDArray[Scalar]:
             empty = np.zeros((*values.shape[:-1], *chosen.shape), values.dtype)
             return values.take(chosen, axis=-1) if len(prior) else empty
 
-        by_name = dict(zip(ballots, np.moveaxis(sums, 2, 0), strict=True))
+        by_name = dict(zip(counted, np.moveaxis(sums, 2, 0), strict=True))
         return cls(
             chosen >= 0,
-            listed(votes.position),
-            listed(votes.place),
-            listed(votes.trip),
-            TripSimilarity(*map(listed, like)),
-            listed(prior),
+            selected(votes.position),
+            selected(votes.place),
+            selected(votes.trip),
+            TripSimilarity(*map(selected, similarity)),
+            selected(prior),
             {name: counts[:, :-1] for name, counts in by_name.items()},
             {name: counts[:, -1] for name, counts in by_name.items()},
         )
 
 
-def _prior(like: TripSimilarity) -> Float32s:
-    """Weights that fall as powers of distance and age, with less for returns and strangers."""
-    route = (like.stop_km + 0.05) * np.sqrt((like.recent_km + 0.05) * (like.origin_km + 0.2))
-    time = np.where(like.kind == OWN, like.hours_apart + 0.5, np.float32(30))
-    weight: Float32s = 1 / (route * (like.left_km + 1) * np.sqrt(time * (like.trips_since + 3)))
+def _prior(similarity: TripSimilarity) -> Float32s:
+    """Weights that fall as powers of distance and age, lower for returns and for other users."""
+    route = (similarity.stop_km + 0.05) * np.sqrt(
+        (similarity.recent_km + 0.05) * (similarity.origin_km + 0.2)
+    )
+    time = np.where(similarity.kind == OWN, similarity.hours_apart + 0.5, np.float32(30))
+    weight: Float32s = 1 / (
+        route * (similarity.left_km + 1) * np.sqrt(time * (similarity.trips_since + 3))
+    )
     return weight
 
 
 @kernel
-def _pick(
+def _select(
     offsets: Int64s,
     position: Float32s,
     priorities: Float32s,
-    ballots: Float32s,
+    counted: Float32s,
     km: float,
-    chosen: Int64s,
-    sums: Float32s,
-) -> None:
-    """Fill `chosen` from the queues in turn. Sum `ballots` near each choice, and last in all."""
+    size: int,
+) -> tuple[Int64s, Float32s]:
+    """Take up to `size` votes for each prefix, overwriting `priorities` (n_queues, n_votes).
+
+    Returns the votes taken, padded with -1, of shape (n_prefixes, size); and the sums of `counted`
+    (n_votes, n_counts) within `km` of each, of shape (n_prefixes, size + 1, n_counts). A prefix's
+    last row of sums covers all of its votes.
+    """
+    chosen = np.full((len(offsets) - 1, size), -1)
+    sums = np.zeros((len(chosen), size + 1, counted.shape[1]), np.float32)
     bits = priorities.view(np.int32)
     for prefix in range(len(offsets) - 1):
         first, stop = offsets[prefix], offsets[prefix + 1]
         xs, ys, zs = position[0, first:stop], position[1, first:stop], position[2, first:stop]
-        own, left = ballots[first:stop], priorities[:, first:stop]
+        counts, remaining = counted[first:stop], priorities[:, first:stop]
         squared = np.empty(stop - first, np.float32)
-        for vote in range(len(own)):
-            _add(own, vote, sums[prefix], chosen.shape[1])
-        for slot in range(chosen.shape[1]):
-            best = _highest(bits, first, stop, TURNS[slot % len(TURNS)])
+        for vote in range(len(counts)):
+            _add(counts, vote, sums[prefix], size)
+        for slot in range(size):
+            best = _highest(bits, first, stop, QUEUE_ORDER[slot % len(QUEUE_ORDER)])
             if best < 0:
                 break
             chosen[prefix, slot], x, y, z = first + best, xs[best], ys[best], zs[best]
-            for vote in range(len(own)):
+            for vote in range(len(counts)):
                 squared[vote] = (xs[vote] - x) ** 2 + (ys[vote] - y) ** 2 + (zs[vote] - z) ** 2
-            for vote in range(len(own)):
+            for vote in range(len(counts)):
                 if squared[vote] <= np.float32(km * km):
-                    _add(own, vote, sums[prefix], slot)
-                    for queue in range(len(LEFT_TO_REPEATS)):
-                        left[queue, vote] *= LEFT_TO_REPEATS[queue] if vote != best else 0.0
+                    _add(counts, vote, sums[prefix], slot)
+                    for queue in range(len(REPEAT_DISCOUNTS)):
+                        remaining[queue, vote] *= REPEAT_DISCOUNTS[queue] if vote != best else 0.0
+    return chosen, sums
 
 
 @kernel(inline="always")
-def _add(ballots: Float32s, vote: int, sums: Float32s, slot: int) -> None:
-    for column in range(ballots.shape[1]):
-        sums[slot, column] += ballots[vote, column]
+def _add(counted: Float32s, vote: int, sums: Float32s, slot: int) -> None:
+    for column in range(counted.shape[1]):
+        sums[slot, column] += counted[vote, column]
 
 
 @kernel
 def _highest(priorities: Int32s, first: int, stop: int, turn: int) -> int:
-    """The head of the queue whose turn it is, or of the next that has one; else -1."""
+    """The vote of highest priority in queue `turn`, or in the next that is not empty; else -1."""
     for skipped in range(len(priorities)):
         # Positive floats order as their bits do, and a maximum of integers is vectorised.
         queue, highest = priorities[(turn + skipped) % len(priorities), first:stop], np.int32(0)

@@ -1,4 +1,4 @@
-"""Each earlier trip votes for a destination, with a weight that grows with its likeness."""
+"""Each earlier trip votes for a destination, and is compared with the prefix."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from nextstop.models.route.index import TripIndex, TripSummaries
 from nextstop.models.route.matching import match
 
 KINDS = OWN, RETURN, CROWD = range(3)
-"""The user's trip votes for its end and, run backwards, for its origin; another's for its end."""
+"""The user's own trips vote for their ends and, reversed, their origins; others' for their ends."""
 
 
 class TripSimilarity(NamedTuple):
@@ -52,8 +52,8 @@ class Votes:
     @classmethod
     def cast(cls, pool: TripIndex, prefixes: TripSummaries, own: Pairs, crowd: Pairs) -> Votes:
         forward, backward = _compare(pool.trips, prefixes, own)
-        others, _ = _compare(pool.trips, prefixes, crowd)
-        parts = forward, backward, others._replace(kind=np.full_like(others.kind, CROWD))
+        by_crowd, _ = _compare(pool.trips, prefixes, crowd)
+        parts = forward, backward, by_crowd._replace(kind=np.full_like(by_crowd.kind, CROWD))
         trips = pool.trips
         position = trips.end[:, own.trip], trips.origin[:, own.trip], trips.end[:, crowd.trip]
         place = trips.end_place[own.trip], trips.origin_place[own.trip], trips.end_place[crowd.trip]
@@ -81,7 +81,7 @@ def km_between(position: Float32s, other: Float32s) -> Float32s:
 def _compare(
     trips: TripSummaries, prefixes: TripSummaries, pairs: Pairs
 ) -> tuple[TripSimilarity, TripSimilarity]:
-    """The likeness of each trip as it went, and of its way back."""
+    """Each trip's similarity to its prefix, as travelled and when reversed."""
     prefix, trip = pairs.prefix, pairs.trip
     matched = match(prefixes.paths, trips.paths, pairs.offsets, trip)
     hours = np.abs(prefixes.hour[prefix] - trips.hour[trip])

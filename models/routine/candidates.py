@@ -16,12 +16,12 @@ from nextstop.models.routine.population import PopulationFeatures
 from nextstop.models.routine.views import view_field, views_of, weigh_visits
 
 VIEW_PRIOR = 0.3
-"""Records' worth of doubt: a view with less weight than this in all says little."""
+"""A pseudo-count added to each view's total weight, which shrinks a view with few records."""
 MIN_SHARE = 0.002
 """Added to every share before its logarithm is taken."""
 SHARPENING = 1.25
-LENT_SHARE = 0.3
-"""The part of the chance of a new cell that the built-in score gives to the neighbours' cells."""
+BORROWED_SHARE = 0.3
+"""The share of a new cell's probability that the built-in score gives to neighbours' cells."""
 ADJACENT_CELLS = 1.5
 MAX_HORIZON_HOURS = 24 * 60
 
@@ -37,11 +37,11 @@ class SlotCandidates:
 
     @classmethod
     def of(
-        cls, episode: Episode, others: PopulationFeatures, size: int, timed: bool
+        cls, episode: Episode, population: PopulationFeatures, size: int, timed: bool
     ) -> SlotCandidates:
-        places = UserPlaces.of(episode, others.lent_cells)
-        likeness = DaySimilarity.of(places.episode, timed)
-        weights = weigh_visits(places, likeness, timed)
+        places = UserPlaces.of(episode, population.borrowed_cells)
+        similarity = DaySimilarity.of(places.episode, timed)
+        weights = weigh_visits(places, similarity, timed)
         totals = np.ones(len(places), np.float32) @ weights
         per_weight = np.reciprocal(totals + VIEW_PRIOR, dtype=np.float32)
         views = [f"{view.theme} view {number}" for number, view in enumerate(views_of(timed))]
@@ -49,9 +49,9 @@ class SlotCandidates:
         usual = np.matmul(weights, mixture[:, :, None], dtype=np.float32)[:, :, 0]
 
         nearest, hours_apart = _nearest_seen(places)
-        lent, city = others.neighbour_shares(places), others.city_shares(places)
+        borrowed, city = population.neighbour_shares(places), population.city_shares(places)
         around = usual @ places.near
-        score = _built_in_score(places, usual, around, lent, nearest, hours_apart)
+        score = _built_in_score(places, usual, around, borrowed, nearest, hours_apart)
         place = np.zeros((len(score), size), np.int64)
         place[:, : len(places)] = top_columns(score, size)
         listed = np.arange(len(place))[:, None], place
@@ -64,9 +64,9 @@ class SlotCandidates:
             "score": score[listed] + MIN_SHARE / 4,
             "around": around[listed] + MIN_SHARE,
             "district": (usual @ np.exp(places.distance.clip(max=60) / -4))[listed] + MIN_SHARE,
-            "on such a day": _lift(places.presence, likeness)[day, place],
-            "near on such a day": _lift(places.presence_nearby, likeness)[day, place],
-            "neighbours": lent[listed] + MIN_SHARE,
+            "on such a day": _lift(places.presence, similarity)[day, place],
+            "near on such a day": _lift(places.presence_nearby, similarity)[day, place],
+            "neighbours": borrowed[listed] + MIN_SHARE,
             "from likeliest": 1 + places.distance[place[:, :1], place],
             "from nearest record": 1 + places.distance[nearest[0][:, None], place],
             "from other side": 1 + places.distance[nearest[1][:, None], place],
@@ -101,10 +101,13 @@ class SlotCandidates:
         np.put_along_axis(spread, self.place[:, :real], values[:, :real], axis=1)
         return spread
 
-    def likeliest(self, chance: Float32s, size: int) -> tuple[Int64s, Float32s]:
+    def likeliest(self, probability: Float32s, size: int) -> tuple[Int64s, Float32s]:
         """Each row's likeliest places and their probabilities: `size`, if there are as many."""
-        ranked = np.arange(len(chance))[:, None], top_columns(chance, min(size, len(self.places)))
-        return self.place[ranked], chance[ranked]
+        ranked = (
+            np.arange(len(probability))[:, None],
+            top_columns(probability, min(size, len(self.places))),
+        )
+        return self.place[ranked], probability[ranked]
 
 
 def _nearest_seen(places: UserPlaces) -> tuple[Int64s, Float64s]:
@@ -126,7 +129,7 @@ def _built_in_score(
     places: UserPlaces,
     usual: Float32s,
     around: Float32s,
-    lent: Float32s,
+    borrowed: Float32s,
     nearest: Int64s,
     hours_apart: Float64s,
 ) -> Float32s:
@@ -135,24 +138,24 @@ def _built_in_score(
     score = usual + 0.05 * around + (0.05 / n_seen * places.visits).astype(np.float32)
     for place, hours in zip(nearest, hours_apart, strict=True):
         score[np.arange(len(score)), place] += np.exp(-hours / 2)
-    # Good and Turing: the share of cells seen once estimates the chance of a new cell.
+    # Good and Turing: the share of cells seen once estimates the probability of a new cell.
     novel = (int((places.visits == 1).sum()) + 1) / (1.5 * n_seen + 3)
     score *= (1 - novel) / score.sum(axis=1, keepdims=True)
-    chance: Float32s = score + LENT_SHARE * novel * lent
-    return chance
+    probability: Float32s = score + BORROWED_SHARE * novel * borrowed
+    return probability
 
 
-def _sharpened(chance: Float32s) -> Float32s:
-    """The same mass in each row, leaning towards its likeliest: a mixture of views is too flat."""
-    raised = chance**SHARPENING
-    sharpened: Float32s = raised * (chance.sum(axis=1) / raised.sum(axis=1))[:, None]
+def _sharpened(probability: Float32s) -> Float32s:
+    """Raise to a power and keep each row's sum, since a mixture of views is too flat."""
+    raised = probability**SHARPENING
+    sharpened: Float32s = raised * (probability.sum(axis=1) / raised.sum(axis=1))[:, None]
     return sharpened
 
 
-def _lift(presence: Float32s, likeness: DaySimilarity) -> Float32s:
+def _lift(presence: Float32s, similarity: DaySimilarity) -> Float32s:
     """How many times likelier than usual each place is on each asked day. (n_days, n_places)."""
     usual = presence.mean(axis=1)
-    lift: Float32s = np.exp((likeness.regression @ presence.T / (usual + 0.1)).clip(-3, 3))
+    lift: Float32s = np.exp((similarity.regression @ presence.T / (usual + 0.1)).clip(-3, 3))
     return lift
 
 

@@ -1,4 +1,4 @@
-"""Which seen days an asked day resembles, by its kind and by the hours in which it has records."""
+"""Which seen days an asked day resembles, by type of day and the hours that have records."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from nextstop.arrays import Float32s, Float64s
 from nextstop.models.routine.episodes import Episode
 
 HALF_HOURS = np.arange(48)
-SMEAR = (1 - np.abs(HALF_HOURS[:, None] - HALF_HOURS) / 2).clip(min=0)
+SMOOTHING = (1 - np.abs(HALF_HOURS[:, None] - HALF_HOURS) / 2).clip(min=0)
 """A record counts in its own half hour, and by half in those beside it."""
 DAY_OFF_WEIGHT = 2.0
 WEEKDAY_WEIGHT = 1.2
@@ -19,7 +19,7 @@ RIDGE = 25.0
 class DaySimilarity:
     """Both arrays have shape (n_asked_days, n_seen_days)."""
 
-    unlikeness: Float64s
+    dissimilarity: Float64s
     """How much farther each seen day is than the nearest, in standard deviations."""
     regression: Float32s
     """Weights by which ridge regression predicts anything of an asked day from the seen days."""
@@ -40,11 +40,11 @@ def _day_vectors(episode: Episode, timed: bool) -> Float64s:
     """A row for each seen day, then for each asked day."""
     timeline = episode.timeline
     days = np.append(episode.seen_days, episode.asked_days)
-    weekday = WEEKDAY_WEIGHT * episode.weekday_trust * np.eye(7)[days % 7]
+    weekday = WEEKDAY_WEIGHT * episode.weekday_weight * np.eye(7)[days % 7]
     columns = [DAY_OFF_WEIGHT * timeline.is_day_off(days), weekday]
     if timed:
         active, day = np.unique(timeline.day, return_inverse=True)
         recorded = np.zeros((len(active), len(HALF_HOURS)))
         recorded[day, (timeline.hours % 24 * 2).astype(np.int64)] = 1
-        columns.append(recorded[np.searchsorted(active, days)] @ SMEAR)
+        columns.append(recorded[np.searchsorted(active, days)] @ SMOOTHING)
     return np.column_stack(columns)

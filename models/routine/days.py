@@ -20,20 +20,25 @@ from nextstop.models.ranking.candidates import (
 from nextstop.models.ranking.network import Ranker
 from nextstop.models.routine.candidates import SlotCandidates
 from nextstop.models.routine.episodes import MAX_GAP_HOURS
-from nextstop.models.routine.habits import AFTERNOON_HOUR, MIN_SHARE, Habits, habits_of
+from nextstop.models.routine.transitions import (
+    AFTERNOON_HOUR,
+    MIN_SHARE,
+    TransitionTables,
+    transition_tables,
+)
 
 RESCORED_SHARE = 2 / 3
 """The second ranker sees this share of a slot's candidates, the likeliest."""
 N_WALK_FEATURES = 7
-APPEAL_POWER, REACH_POWER = 0.3, 1.2
-"""Elsewhere is drawn in proportion to powers of a place's probability and of its nearness."""
+PROBABILITY_POWER, DISTANCE_POWER = 0.3, 1.2
+""""Elsewhere" is drawn in proportion to powers of a place's probability and inverse distance."""
 OTHER_TYPE_WEIGHT = 0.2
 ABSENCE_EVIDENCE = 0.3
 """A seen day that came nowhere near today's new place keeps about this much of its weight."""
 
 
-class Walks(NamedTuple):
-    """Days in progress: `n_samples` of the longest day, then as many of the next longest..."""
+class PartialDays(NamedTuple):
+    """The state of each walk, a day being sampled: `n_samples` for each day, longest day first."""
 
     last: Int64s
     """The last place and the one before it. Shape (n_walks, 2)."""
@@ -53,21 +58,21 @@ class DayModel:
         lengths = np.diff(episode.day_offsets)
         order = np.argsort(-lengths, kind="stable")
         self.starts, self.lengths = episode.day_offsets[order], lengths[order]
-        self.habits = habits_of(self.places)
+        self.transitions = transition_tables(self.places)
         self.afternoon = episode.timeline.hours[episode.asked] % 24 >= AFTERNOON_HOUR
 
-        chance = probabilities(log_odds)
-        size = round(RESCORED_SHARE * chance.shape[1])
-        ranked = np.arange(len(chance))[:, None], top_columns(log_odds, size)
-        self.place, self.prior = candidates.place[ranked], prior_of(chance[ranked])
-        self.chance = candidates.by_place(chance)
+        probability = probabilities(log_odds)
+        size = round(RESCORED_SHARE * probability.shape[1])
+        ranked = np.arange(len(probability))[:, None], top_columns(log_odds, size)
+        self.place, self.prior = candidates.place[ranked], prior_of(probability[ranked])
+        self.probability = candidates.by_place(probability)
         self._describe_rows()
 
         is_day_off = episode.timeline.is_day_off
         same_type = is_day_off(episode.asked_days[order])[:, None] == is_day_off(episode.seen_days)
         like_day = np.where(same_type, np.float32(1), np.float32(OTHER_TYPE_WEIGHT))
         shape = len(order) * n_samples, len(self.places)
-        self.walks = Walks(
+        self.walks = PartialDays(
             np.full((shape[0], 2), len(self.places)),
             np.zeros(shape, np.float32),
             np.zeros(shape, np.float32),
@@ -78,44 +83,44 @@ class DayModel:
 
     def steps(self) -> Iterator[tuple[Int64s, CandidateLists]]:
         """Each walk's next row, with its candidates. Call `move` before taking the next step."""
-        n_features = N_WALK_FEATURES + len(self.habits.moves) + self.of_candidate.shape[2]
+        n_features = N_WALK_FEATURES + len(self.transitions.moves) + self.of_candidate.shape[2]
         for step in range(self.lengths[0]):
             rows = np.repeat(self.starts[self.lengths > step] + step, self.n_samples)
             features = np.empty((len(rows), self.place.shape[1], n_features), np.float32)
             of_rows = self.afternoon, self.place, self.of_candidate
-            _describe(rows, of_rows, self.habits, self.places.presence, self.walks, features)
+            _describe(rows, of_rows, self.transitions, self.places.presence, self.walks, features)
             context = np.zeros((len(rows), self.of_row.shape[1] + 6), np.float32)
             context[:, 6:] = self.of_row[rows]
             if step:
                 last, before_last = self.walks.last[: len(rows)].T
                 context[:, :6].T[:] = (
-                    self.log_chance[rows - 1, last],
+                    self.log_probability[rows - 1, last],
                     self.remoteness[rows - 1, last],
                     self.remoteness[rows, last],
                     self.log_visits[last],
-                    self.habits.skips[0, before_last, last],
+                    self.transitions.skips[0, before_last, last],
                     self.surprise[: len(rows)],
                 )
             yield rows, CandidateLists(features, context, self.prior[rows])
 
     def move(self, rows: Int64s, place: Int64s) -> None:
-        self.surprise = 0.7 * self.surprise[: len(rows)] + 0.3 * self.log_chance[rows, place]
+        self.surprise = 0.7 * self.surprise[: len(rows)] + 0.3 * self.log_probability[rows, place]
         _move(place, self.places.near, self.evidence, self.walks)
 
     def _describe_rows(self) -> None:
         """The features that do not depend on a walk."""
-        places, episode, chance = self.places, self.places.episode, self.chance
-        timeline, rows = episode.timeline, np.arange(len(chance))
-        first_row, mass = episode.day_offsets[episode.asked_day], chance.sum(axis=1)
-        self.log_chance = np.log(chance + MIN_SHARE)
+        places, episode, probability = self.places, self.places.episode, self.probability
+        timeline, rows = episode.timeline, np.arange(len(probability))
+        first_row, mass = episode.day_offsets[episode.asked_day], probability.sum(axis=1)
+        self.log_probability = np.log(probability + MIN_SHARE)
         self.log_visits = np.log(places.visits + 0.5, dtype=np.float32)
-        self.remoteness = chance @ np.log(1 + places.distance) / mass[:, None]
-        expected = np.cumsum(chance, axis=0) - chance
+        self.remoteness = probability @ np.log(1 + places.distance) / mass[:, None]
+        expected = np.cumsum(probability, axis=0) - probability
         expected = np.maximum(expected - expected[first_row], 0)
         around = (rows[:, None, None] + np.arange(-1, 2)).clip(0, rows[-1]), self.place[:, :, None]
         self.of_candidate = np.dstack(
             [
-                self.log_chance[around],
+                self.log_probability[around],
                 self.remoteness[around],
                 np.sqrt(expected[rows[:, None], self.place]),
                 np.sqrt((expected @ places.near)[rows[:, None], self.place]),
@@ -148,14 +153,16 @@ def sample_days(
     strata = rng.permuted(np.tile(np.arange(n_samples), (len(log_odds), 1)), axis=1)
     draws = (strata + rng.random(strata.shape)) / n_samples
     places = candidates.places
-    reach = np.vstack([(1 + places.distance) ** -REACH_POWER, np.ones(len(places), np.float32)])
-    appeal: NDArray[Any] = (model.chance + 0.001 * np.exp(model.log_visits)) ** APPEAL_POWER
+    reach = np.vstack([(1 + places.distance) ** -DISTANCE_POWER, np.ones(len(places), np.float32)])
+    appeal: NDArray[Any] = (
+        model.probability + 0.001 * np.exp(model.log_visits)
+    ) ** PROBABILITY_POWER
     np.put_along_axis(appeal, model.place, 1e-6, axis=1)
     samples = np.empty((len(log_odds), n_samples), np.int64)
     for rows, lists in model.steps():
-        chance, days = probabilities(ranker.log_odds(lists)), rows[::n_samples]
+        probability, days = probabilities(ranker.log_odds(lists)), rows[::n_samples]
         place = _draw(
-            rows, model.place, chance, draws[days].ravel(), appeal, reach, model.walks.last
+            rows, model.place, probability, draws[days].ravel(), appeal, reach, model.walks.last
         )
         samples[days] = place.reshape(len(days), n_samples)
         model.move(rows, place)
@@ -186,12 +193,12 @@ def follow_truth(candidates: SlotCandidates, log_odds: Float32s) -> Examples:
 def _describe(
     rows: Int64s,
     of_rows: tuple[Bools, Int64s, Float32s],
-    habits: Habits,
+    transitions: TransitionTables,
     presence: Float32s,
-    walks: Walks,
+    walks: PartialDays,
     features: Float32s,
 ) -> None:
-    (afternoon, place, of_candidate), (moves, timely_moves, skips) = of_rows, habits
+    (afternoon, place, of_candidate), (moves, half_day_moves, skips) = of_rows, transitions
     last, visits, visits_nearby, like_day = walks
     own = N_WALK_FEATURES + len(moves)
     for walk, row in enumerate(rows):
@@ -206,7 +213,7 @@ def _describe(
             features[walk, k, 2] = np.sqrt(visits_nearby[walk, to])
             for column in range(2):
                 features[walk, k, 3 + column] = skips[column, before, to]
-                features[walk, k, 5 + column] = timely_moves[half + column, at, to]
+                features[walk, k, 5 + column] = half_day_moves[half + column, at, to]
             for column in range(len(moves)):
                 features[walk, k, N_WALK_FEATURES + column] = moves[column, at, to]
             for column in range(of_candidate.shape[2]):
@@ -214,7 +221,7 @@ def _describe(
 
 
 @kernel(fastmath=True)
-def _move(place: Int64s, near: Float32s, evidence: Float32s, walks: Walks) -> None:
+def _move(place: Int64s, near: Float32s, evidence: Float32s, walks: PartialDays) -> None:
     last, visits, visits_nearby, like_day = walks
     for walk, to in enumerate(place):
         last[walk, 1], last[walk, 0] = last[walk, 0], to
@@ -235,7 +242,7 @@ def _move(place: Int64s, near: Float32s, evidence: Float32s, walks: Walks) -> No
 def _draw(
     rows: Int64s,
     place: Int64s,
-    chance: Float32s,
+    probability: Float32s,
     draws: Float64s,
     appeal: Float32s,
     reach: Float32s,
@@ -245,8 +252,8 @@ def _draw(
     drawn = np.empty(len(rows), np.int64)
     for walk, row in enumerate(rows):
         left, k = draws[walk], 0
-        while k < place.shape[1] and left >= chance[walk, k]:
-            left -= chance[walk, k]
+        while k < place.shape[1] and left >= probability[walk, k]:
+            left -= probability[walk, k]
             k += 1
         if k < place.shape[1]:
             drawn[walk] = place[row, k]

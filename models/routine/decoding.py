@@ -13,7 +13,7 @@ from nextstop.models.ranking.network import Ranker
 from nextstop.models.routine.candidates import SlotCandidates
 from nextstop.models.routine.days import sample_days
 from nextstop.models.routine.dtw_decoder import least_dtw_days
-from nextstop.models.routine.geobleu_decoder import FARTHEST_CELLS, best_geobleu_days
+from nextstop.models.routine.geobleu_decoder import MAX_DISTANCE_CELLS, best_geobleu_days
 from nextstop.models.routine.settings import RoutineSettings
 
 MAX_DECODED_ROWS = 96
@@ -21,8 +21,8 @@ MAX_DECODED_ROWS = 96
 MEDIAN_STEPS = 12
 MAX_STAYS_TO_VARY = 0.6
 """A user with more of their records in the same cell as the one before gets a steady answer."""
-CREDIT_KEPT = 0.9
-"""How much of a cell's claim to a turn carries over to the next slot."""
+CREDIT_DECAY = 0.9
+"""The share of a cell's unused credit that carries over to the next slot."""
 
 
 def decode_slots(candidates: SlotCandidates, log_odds: Float32s, objective: Objective) -> Int64s:
@@ -30,16 +30,16 @@ def decode_slots(candidates: SlotCandidates, log_odds: Float32s, objective: Obje
 
     That is all that can be done when it is not known which of a day's slots will be scored.
     """
-    places, place, chance = candidates.places, candidates.place, probabilities(log_odds)
+    places, place, probability = candidates.places, candidates.place, probabilities(log_odds)
     if objective == "accuracy":
-        return places.cells[candidates.likeliest(chance, 1)[0][:, 0]]
+        return places.cells[candidates.likeliest(probability, 1)[0][:, 0]]
     if objective == "distance":
-        return _geometric_medians(places.cells[place].astype(np.float32), chance)
-    chance = candidates.by_place(chance)
-    closeness = chance @ np.exp(-BETA * np.minimum(places.distance, FARTHEST_CELLS))
+        return _geometric_medians(places.cells[place].astype(np.float32), probability)
+    probability = candidates.by_place(probability)
+    closeness = probability @ np.exp(-BETA * np.minimum(places.distance, MAX_DISTANCE_CELLS))
     if np.count_nonzero(np.diff(places.of_seen) == 0) > MAX_STAYS_TO_VARY * len(places.of_seen):
         return places.cells[top_columns(closeness, 1)[:, 0]]
-    merit = (chance * closeness**2).astype(np.float64) ** 2
+    merit = (probability * closeness**2).astype(np.float64) ** 2
     return places.cells[_take_turns(merit / merit.sum(axis=1, keepdims=True))]
 
 
@@ -56,7 +56,7 @@ def decode_days(
     offsets = places.episode.day_offsets
     pieces = map(np.arange, offsets[:-1], offsets[1:], repeat(MAX_DECODED_ROWS))
     offsets = np.concatenate([*pieces, offsets[-1:]])
-    # First guesses are drawn apart from the samples that judge them, which they would flatter.
+    # First guesses are drawn apart from the samples that judge them, to avoid overfitting.
     n_guesses = settings.starts - 1 if objective == "geobleu" else 0
     drawn = sample_days(candidates, log_odds, day_ranker, settings.samples + n_guesses, rng)
     guesses, samples = np.hsplit(drawn, [n_guesses])
@@ -81,7 +81,7 @@ def _take_turns(shares: Float64s) -> Int64s:
     credit, taken = np.zeros(shares.shape[1]), np.zeros(len(shares), np.int64)
     for row in range(len(shares)):
         for column in range(len(credit)):
-            credit[column] = CREDIT_KEPT * credit[column] + shares[row, column]
+            credit[column] = CREDIT_DECAY * credit[column] + shares[row, column]
             if credit[column] > credit[taken[row]]:
                 taken[row] = column
         credit[taken[row]] -= 1

@@ -68,7 +68,7 @@ class UserTimeline:
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """A question about one timeline. Neither set of rows is empty, and both are ascending."""
+    """The rows of a timeline that are seen and asked. Both are ascending and not empty."""
 
     timeline: UserTimeline
     seen: Int64s
@@ -110,10 +110,10 @@ class Episode:
         return np.abs(position - np.arange(len(self.seen_days))) - 0.5
 
     @property
-    def weekday_trust(self) -> float:
+    def weekday_weight(self) -> float:
         """From 0 with one week of seen days to 1 with three.
 
-        A week's history cannot teach a ranker what the same weekday is worth.
+        A week's history has each weekday once, which is too little to learn its effect from.
         """
         return min(max((len(self.seen_days) - 7) / 14, 0), 1)
 

@@ -1,4 +1,4 @@
-"""Episodes to learn from, cut from users' own histories."""
+"""Training examples: episodes cut from users' own histories."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -19,38 +19,38 @@ MIN_ROWS = 5000
 BLOCK_DAYS = 15, 9, 6
 """Records are asked once for each of these lengths of block, if the budget goes that far."""
 EPISODE_ROWS = 40, 320
-"""An episode costs as much as the first number of rows at least, and has the second at most."""
+"""The fewest rows that an episode counts for in the budget, and the most that it asks."""
 SHORTENED_SHARE = 0.3
 MIN_SCATTERED_SHARE = 0.1
-"""For each block, the chances of a further episode: with a short history, and with gaps in it."""
+"""A block's probabilities of a further episode: with a short history, and with gaps in it."""
 MAX_SHORTENED_RECORDS = 200
 MAX_HIDDEN_RUN = 32
 
 
 class TrainingExample(NamedTuple):
     episode: Episode
-    others: PopulationFeatures
+    population: PopulationFeatures
 
 
-def draw_lessons(
+def draw_examples(
     tasks: Sequence[Task], settings: RoutineSettings, seed: int
 ) -> list[TrainingExample]:
     """Episodes of about `training_rows` rows in all, shared evenly among cities and users."""
-    cities = [_city_lessons(task, settings, seed) for task in tasks]
-    lessons, rows = [], 0
-    for lesson in _in_turn(cities):
+    cities = [_city_examples(task, settings, seed) for task in tasks]
+    examples, rows = [], 0
+    for example in _round_robin(cities):
         if rows >= settings.training_rows:
             break
-        lessons.append(lesson)
-        rows += max(len(lesson.episode.asked), EPISODE_ROWS[0])
-    return lessons if count_rows(lessons) >= MIN_ROWS else []
+        examples.append(example)
+        rows += max(len(example.episode.asked), EPISODE_ROWS[0])
+    return examples if count_rows(examples) >= MIN_ROWS else []
 
 
-def count_rows(lessons: Sequence[TrainingExample]) -> int:
-    return sum(len(lesson.episode.asked) for lesson in lessons)
+def count_rows(examples: Sequence[TrainingExample]) -> int:
+    return sum(len(example.episode.asked) for example in examples)
 
 
-def _in_turn[T](sources: Sequence[Iterator[T]]) -> Iterator[T]:
+def _round_robin[T](sources: Sequence[Iterator[T]]) -> Iterator[T]:
     """The first item of each source, then the second of each, and so on."""
     waiting = deque(sources)
     while waiting:
@@ -60,20 +60,20 @@ def _in_turn[T](sources: Sequence[Iterator[T]]) -> Iterator[T]:
             waiting.append(source)
 
 
-def _city_lessons(task: Task, settings: RoutineSettings, seed: int) -> Iterator[TrainingExample]:
+def _city_examples(task: Task, settings: RoutineSettings, seed: int) -> Iterator[TrainingExample]:
     history = task.history
-    most_users = settings.training_rows // EPISODE_ROWS[0] + 1
-    users = sample_users(history.ids, np.flatnonzero(history.counts > 1), most_users, seed)
+    max_users = settings.training_rows // EPISODE_ROWS[0] + 1
+    users = sample_users(history.ids, np.flatnonzero(history.counts > 1), max_users, seed)
     seeds = user_seeds(history.ids.take(users), seed)
-    town = CityStatistics.of(task, searchable=settings.neighbours > 0)
+    city = CityStatistics.of(task, searchable=settings.neighbours > 0)
     scattered = max(_scattered_share(task), MIN_SCATTERED_SHARE)
     # By seed, so that the users who fill the budget are a random sample too.
     by_user = [
         _user_episodes(task, int(users[i]), scattered, np.random.default_rng(seeds[i]))
         for i in np.argsort(seeds, kind="stable")
     ]
-    for episode in _in_turn(by_user):
-        yield TrainingExample(episode, PopulationFeatures.of(task, town, episode, settings))
+    for episode in _round_robin(by_user):
+        yield TrainingExample(episode, PopulationFeatures.of(task, city, episode, settings))
 
 
 def _scattered_share(task: Task) -> float:

@@ -36,7 +36,7 @@ def candidate_table(candidates: SlotCandidates, ranker: Ranker, answer: Int64s) 
     """The likeliest candidates of each asked slot, with the two main reasons for each."""
     places, episode = candidates.places, candidates.places.episode
     log_odds = ranker.log_odds(candidates.lists)
-    chance = probabilities(log_odds)
+    probability = probabilities(log_odds)
     shown = min(SHOWN_CANDIDATES, len(places), log_odds.shape[1])
     row = np.repeat(np.arange(len(log_odds)), shown)
     column = top_columns(log_odds, shown).ravel()
@@ -54,7 +54,7 @@ def candidate_table(candidates: SlotCandidates, ranker: Ranker, answer: Int64s) 
             "rank": np.tile(np.arange(1, shown + 1), len(log_odds)),
             "x": cells[:, 0],
             "y": cells[:, 1],
-            "probability": chance[row, column],
+            "probability": probability[row, column],
             "reasons": [
                 "; ".join(reasons[kept]) or NO_REASON
                 for reasons, kept in zip(names[main], strong, strict=True)

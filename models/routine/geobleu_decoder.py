@@ -28,21 +28,21 @@ from nextstop.models.routine.simd import (
 ORDERS = MAX_NGRAM[2025]
 EARLIER_ORDERS, EARLIER_WEIGHT = MAX_NGRAM[2024], 0.5
 """The 2024 edition's score, of shorter n-grams, is added with this weight."""
-SCOUTING_BLOCKS = 2
+SCREENING_BLOCKS = 2
 """Each guess has its first sweep against this many blocks. Only the best goes on against all."""
-FARTHEST_CELLS = 28
+MAX_DISTANCE_CELLS = 28
 MIN_PRECISION = 1e-7
 """These two keep products of closenesses and of precisions normal float32 numbers."""
 
 
-class Matching(NamedTuple):
+class NgramMatching(NamedTuple):
     """The state of one day's search. Shapes (n_blocks, n_orders, n_slots, LANES) unless stated."""
 
     held: Float32s
     """How close each true n-gram's match is, or 0."""
     owner: Float32s
     """The slot at which that match starts."""
-    others: Float32s
+    rest: Float32s
     """The sum of the matches that do not cover the slot. Shape (n_blocks, n_orders, LANES)."""
     before: Float32s
     """With the slot laid on a true slot, how close the n slots before it are."""
@@ -64,37 +64,39 @@ def best_geobleu_days(
 
     `samples`, the `choices` to try and the first `guesses` are places, with a row for each row.
     """
-    closeness = np.exp(-BETA * distance.clip(max=FARTHEST_CELLS))
+    closeness = np.exp(-BETA * distance.clip(max=MAX_DISTANCE_CELLS))
     blocks, best = in_blocks(samples), np.empty(len(samples), np.int64)
     for day in map(slice, offsets[:-1], offsets[1:], strict=False):
-        palette = np.flatnonzero(np.bincount(np.append(guesses[day], choices[day])))
-        close = closeness[palette].take(blocks[:, day], axis=1)
+        distinct = np.flatnonzero(np.bincount(np.append(guesses[day], choices[day])))
+        close = closeness[distinct].take(blocks[:, day], axis=1)
         paths, tried = (
-            np.searchsorted(palette, guesses[day].T),
-            np.searchsorted(palette, choices[day]),
+            np.searchsorted(distinct, guesses[day].T),
+            np.searchsorted(distinct, choices[day]),
         )
         path, matching = paths[0], _matching_for(close)
         if len(paths) > 1:
-            few = close[:, :SCOUTING_BLOCKS].copy()
+            few = close[:, :SCREENING_BLOCKS].copy()
             for guess in paths:
-                _climb(guess, tried, few, matching, 1)
-            path = paths[np.argmax([_climb(guess, tried, close, matching, 0) for guess in paths])]
-        _climb(path, tried, close, matching, sweeps - (len(paths) > 1))
-        best[day] = palette[path]
+                _hill_climb(guess, tried, few, matching, 1)
+            path = paths[
+                np.argmax([_hill_climb(guess, tried, close, matching, 0) for guess in paths])
+            ]
+        _hill_climb(path, tried, close, matching, sweeps - (len(paths) > 1))
+        best[day] = distinct[path]
     return best
 
 
-def _matching_for(close: Float32s) -> Matching:
+def _matching_for(close: Float32s) -> NgramMatching:
     n_blocks, length = close.shape[1:3]
     shape = n_blocks, min(ORDERS, length), length, LANES
     held, owner, before, after = np.ones((4, *shape), np.float32)
-    others = np.empty((*shape[:2], LANES), np.float32)
-    return Matching(held, owner, others, before, after, np.empty(shape[2:], np.float32))
+    rest = np.empty((*shape[:2], LANES), np.float32)
+    return NgramMatching(held, owner, rest, before, after, np.empty(shape[2:], np.float32))
 
 
 @kernel
-def _climb(
-    path: Int64s, choices: Int64s, close: Float32s, matching: Matching, sweeps: int
+def _hill_climb(
+    path: Int64s, choices: Int64s, close: Float32s, matching: NgramMatching, sweeps: int
 ) -> float:
     """Improve `path` in place, and return its score. `close` is (place, block, true slot, lane)."""
     length, n_blocks = len(path), close.shape[1]
@@ -142,7 +144,7 @@ def _list_options(path: Int64s, slot: int, choices: Int64s, options: Int64s) -> 
 
 
 @kernel
-def _extend(path: Int64s, slot: int, block: int, close: Float32s, matching: Matching) -> None:
+def _extend(path: Int64s, slot: int, block: int, close: Float32s, matching: NgramMatching) -> None:
     before, after = matching.before, matching.after
     orders, length = before.shape[1:3]
     for n in range(1, min(orders, slot + 1)):
@@ -158,30 +160,30 @@ def _extend(path: Int64s, slot: int, block: int, close: Float32s, matching: Matc
 
 
 @kernel
-def _withdraw(slot: int, block: int, matching: Matching) -> None:
+def _withdraw(slot: int, block: int, matching: NgramMatching) -> None:
     """Undo the matches of the n-grams that cover `slot`."""
     held, owner = matching.held, matching.owner
     orders, length = held.shape[1:3]
     for n in range(orders):
-        others, first, last = splat(0), splat(slot - n), splat(slot)
+        rest, first, last = splat(0), splat(slot - n), splat(slot)
         for j in range(length - n):
             start, value = load(owner, (block, n, j)), load(held, (block, n, j))
             value = if_greater((start - first) * (start - last), splat(0), value, splat(0))
             store(held, (block, n, j), value)
-            others = others + value
-        store(matching.others, (block, n), others)
+            rest = rest + value
+        store(matching.rest, (block, n), rest)
 
 
 @kernel
 def _match(
-    place: int, slot: int, block: int, close: Float32s, matching: Matching, keep: np.bool_
+    place: int, slot: int, block: int, close: Float32s, matching: NgramMatching, keep: np.bool_
 ) -> Lanes:
     """Each sample's score with `place` in `slot`. With `keep`, the new matches are recorded."""
-    held, owner, others, before, after, trial = matching
+    held, owner, rest, before, after, trial = matching
     orders, length = held.shape[1:3]
     product, shorter, zero, one = splat(1), splat(1), splat(0), splat(1)
     for n in range(orders):
-        matched = load(others, (block, n))
+        matched = load(rest, (block, n))
         for j in range(length - n):
             store(trial, (j,), load(held, (block, n, j)))
         for lead in range(max(0, slot + n + 1 - length), min(n, slot) + 1):

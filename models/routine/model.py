@@ -19,7 +19,7 @@ from nextstop.models.ranking.network import Ranker
 from nextstop.models.routine.candidates import SlotCandidates
 from nextstop.models.routine.decoding import decode_days, decode_slots
 from nextstop.models.routine.episodes import MAX_SEEN_RECORDS, UserTimeline, asked_episodes
-from nextstop.models.routine.examples import draw_lessons
+from nextstop.models.routine.examples import draw_examples
 from nextstop.models.routine.explanation import candidate_table, place_table
 from nextstop.models.routine.population import CityStatistics, PopulationFeatures
 from nextstop.models.routine.settings import RoutineSettings
@@ -33,10 +33,10 @@ OTHER_CASE = (
 SHORT_HISTORY = "users with a short history, lent cells by similar users and the city"
 
 
-class Answer(NamedTuple):
-    """One episode's answer, and what led to it."""
+class EpisodeAnswer(NamedTuple):
+    """One episode's predicted cells, with the features and scores behind them."""
 
-    others: PopulationFeatures
+    population: PopulationFeatures
     candidates: SlotCandidates
     log_odds: Float32s
     cells: Int64s
@@ -58,8 +58,10 @@ class Routine(Forecaster[RoutineSettings, CityStatistics]):
         cases |= {True for task in tasks if not task.days}
         # Sums in BLAS depend on its number of threads.
         with threadpool_limits(1):
-            lessons = draw_lessons(tasks, self.settings, self.seed)
-            self.rankers = fit_rankers(lessons, cases, self.settings, self.seed) if lessons else {}
+            examples = draw_examples(tasks, self.settings, self.seed)
+            self.rankers = (
+                fit_rankers(examples, cases, self.settings, self.seed) if examples else {}
+            )
 
     def weights(self) -> dict[str, bytes]:
         return {f"{name}.safetensors": ranker.to_bytes() for name, ranker in self.rankers.items()}
@@ -71,7 +73,7 @@ class Routine(Forecaster[RoutineSettings, CityStatistics]):
         }
 
     def seconds_per_user(self, task: Task) -> float:
-        # An upper figure: that of the `geobleu` objective, the dearest.
+        # An upper figure: that of the `geobleu` objective, the slowest.
         settings, rows = self.settings, task.rows_per_user
         records = min(task.history.n_rows / max(task.history.n_users, 1), MAX_SEEN_RECORDS)
         seconds = 1.5e-3 + rows * (2.5e-9 * records + 3e-7 * settings.candidates)
@@ -101,15 +103,15 @@ class Routine(Forecaster[RoutineSettings, CityStatistics]):
         slots = task.slots(users)
         cells, start = np.empty((slots.n_rows, 2), np.int16), 0
         top_cells = np.zeros((slots.n_rows, request.top, 2), np.int16)
-        top_chance = np.zeros((slots.n_rows, request.top), np.float32)
+        top_probability = np.zeros((slots.n_rows, request.top), np.float32)
         with threadpool_limits(1):
             for user in users.tolist():
                 for answer in self._answers(city, user, request):
                     rows = slice(start, start := start + len(answer.cells))
                     cells[rows] = answer.cells
                     if request.top:
-                        _fill_top(answer, top_cells[rows], top_chance[rows])
-        top = top_cells[..., 0], top_cells[..., 1], top_chance
+                        _fill_top(answer, top_cells[rows], top_probability[rows])
+        top = top_cells[..., 0], top_cells[..., 1], top_probability
         return Forecast.of(slots, cells[:, 0], cells[:, 1], top)
 
     def _explain(self, city: City[CityStatistics], user: int, request: Request) -> Explanation:
@@ -130,21 +132,23 @@ class Routine(Forecaster[RoutineSettings, CityStatistics]):
             "most visited places": place_table(answers[0].candidates),
             "candidates": pa.concat_tables(slots),
         }
-        if (neighbours := answers[0].others.neighbours) is not None:
+        if (neighbours := answers[0].population.neighbours) is not None:
             tables["similar users"] = pa.table({"uid": neighbours.ids})
         return Explanation(facts, tables)
 
     def _slot_ranker(self, task: Task) -> Ranker:
         return self.rankers.get(UNTIMED if task.record_times is None else TIMED, Ranker())
 
-    def _answers(self, city: City[CityStatistics], user: int, request: Request) -> Iterator[Answer]:
+    def _answers(
+        self, city: City[CityStatistics], user: int, request: Request
+    ) -> Iterator[EpisodeAnswer]:
         task, settings = city.task, self.settings
         timed, day_ranker = task.record_times is not None, self.rankers.get(DAY, Ranker())
         slots = task.slots(np.array([user]))
         rng = np.random.default_rng(user_seeds(slots.ids, self.seed)[0])
         for episode in asked_episodes(UserTimeline.of(task, user, slots)):
-            others = PopulationFeatures.of(task, city.pool, episode, settings)
-            candidates = SlotCandidates.of(episode, others, settings.candidates, timed)
+            population = PopulationFeatures.of(task, city.pool, episode, settings)
+            candidates = SlotCandidates.of(episode, population, settings.candidates, timed)
             log_odds = self._slot_ranker(task).log_odds(candidates.lists)
             if timed and request.objective != "accuracy":
                 cells = decode_days(
@@ -152,11 +156,11 @@ class Routine(Forecaster[RoutineSettings, CityStatistics]):
                 )
             else:
                 cells = decode_slots(candidates, log_odds, request.objective)
-            yield Answer(others, candidates, log_odds, cells)
+            yield EpisodeAnswer(population, candidates, log_odds, cells)
 
 
-def _fill_top(answer: Answer, cells: Int16s, chance: Float32s) -> None:
+def _fill_top(answer: EpisodeAnswer, cells: Int16s, probability: Float32s) -> None:
     """Write the likeliest cells and their probabilities, as many as there are and as fit."""
-    place, found = answer.candidates.likeliest(probabilities(answer.log_odds), chance.shape[1])
+    place, found = answer.candidates.likeliest(probabilities(answer.log_odds), probability.shape[1])
     cells[:, : place.shape[1]] = answer.candidates.places.cells[place]
-    chance[:, : place.shape[1]] = found
+    probability[:, : place.shape[1]] = found

@@ -1,4 +1,4 @@
-"""What other people say about one user's places: the whole city, and the user's DTW neighbours."""
+"""Features of one user's places that come from other users: the city, and DTW neighbours."""
 
 from dataclasses import dataclass
 
@@ -10,18 +10,18 @@ from nextstop.data.trajectories import Trajectories
 from nextstop.models.routine.episodes import Episode, UserTimeline
 from nextstop.models.routine.places import UserPlaces, cell_keys, cells_around, positions
 from nextstop.models.routine.settings import RoutineSettings
-from nextstop.models.routine.views import usual_likeness
+from nextstop.models.routine.views import slot_similarity
 from nextstop.models.similarity import NOBODY, SignatureIndex, signatures_of
 
-LENT_CELLS = 16
-"""How many cells the neighbours lend to a short history, and how many the city does."""
-LENDING_RADIUS_CELLS = 3
-NEIGHBOUR_RECORDS = 1000
+MAX_BORROWED_CELLS = 16
+"""A short history borrows up to this many cells from its neighbours, and as many from the city."""
+BORROWING_RADIUS_CELLS = 3
+MAX_NEIGHBOUR_RECORDS = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class CityStatistics:
-    """What every user of a city can draw on."""
+    """Visits to each cell by all users, and an index in which to find similar users."""
 
     cells: Int64s
     """The key of every visited cell, ascending."""
@@ -45,45 +45,45 @@ class CityStatistics:
         own, own_visits = np.unique(cell_keys(timeline.x, timeline.y), return_counts=True)
         at = positions(self.cells, keys)
         everyone = self.visits[at] * (at >= 0)
-        others: Int64s = everyone - np.append(own_visits, 0)[positions(own, keys)]
-        return others
+        by_others: Int64s = everyone - np.append(own_visits, 0)[positions(own, keys)]
+        return by_others
 
 
 @dataclass(frozen=True, eq=False)
 class PopulationFeatures:
-    """Other people, as one episode sees them."""
+    """The city's statistics, and the cells and neighbours that one episode borrows."""
 
-    town: CityStatistics
-    lent_cells: Int64s
+    city: CityStatistics
+    borrowed_cells: Int64s
     """The keys of cells that join a short history's own."""
     neighbours: Trajectories | None = None
     days_off: Bools | None = None
 
     @classmethod
     def of(
-        cls, task: Task, town: CityStatistics, episode: Episode, settings: RoutineSettings
+        cls, task: Task, city: CityStatistics, episode: Episode, settings: RoutineSettings
     ) -> PopulationFeatures:
         timeline, seen = episode.timeline, episode.seen
         if len(seen) >= settings.short_history_records:
-            return cls(town, np.empty(0, np.int64))
+            return cls(city, np.empty(0, np.int64))
         own = cell_keys(timeline.x[seen], timeline.y[seen])
-        nearby = np.setdiff1d(cells_around(own, LENDING_RADIUS_CELLS), own)
-        lent = _heaviest(nearby, town.visits_of_others(nearby, timeline))
-        if town.index is None:
-            return cls(town, lent)
+        nearby = np.setdiff1d(cells_around(own, BORROWING_RADIUS_CELLS), own)
+        borrowed = _most_visited(nearby, city.visits_of_others(nearby, timeline))
+        if city.index is None:
+            return cls(city, borrowed)
 
         visible = task.history.take(np.array([timeline.user])).where(np.isin(timeline.placed, seen))
         query = signatures_of(visible, task.days_off, int(timeline.day[episode.asked[0]]))
-        found, _ = town.index.nearest(query, np.array([timeline.user]), settings.neighbours)
+        found, _ = city.index.nearest(query, np.array([timeline.user]), settings.neighbours)
         neighbours = task.history.take(found[found != NOBODY])
         to_end = np.repeat(neighbours.offsets[1:], neighbours.counts) - np.arange(neighbours.n_rows)
-        neighbours = neighbours.where(to_end <= NEIGHBOUR_RECORDS)
-        theirs = _heaviest(*np.unique(_keys(neighbours), return_counts=True))
-        return cls(town, np.append(lent, theirs), neighbours, task.days_off)
+        neighbours = neighbours.where(to_end <= MAX_NEIGHBOUR_RECORDS)
+        theirs = _most_visited(*np.unique(_keys(neighbours), return_counts=True))
+        return cls(city, np.append(borrowed, theirs), neighbours, task.days_off)
 
     def city_shares(self, places: UserPlaces) -> Float64s:
         """Other people's visits to each place, against their mean for the user's places."""
-        visits = self.town.visits_of_others(cell_keys(places.x, places.y), places.episode.timeline)
+        visits = self.city.visits_of_others(cell_keys(places.x, places.y), places.episode.timeline)
         shares: Float64s = (visits + 1) / (visits.mean() + 1) + 0.01
         return shares
 
@@ -99,7 +99,7 @@ class PopulationFeatures:
         time = self.days_off[self.neighbours.day] * n_slots + self.neighbours.slot
         counts = np.zeros((2 * n_slots, len(places) + 1), np.float32)
         np.add.at(counts, (time, place), 1)
-        weights = usual_likeness(timeline, asked) @ counts
+        weights = slot_similarity(timeline, asked) @ counts
         shares: Float32s = weights[:, :-1] / (weights.sum(axis=1, keepdims=True) + 1)
         return shares
 
@@ -108,6 +108,6 @@ def _keys(records: Trajectories) -> Int64s:
     return cell_keys(records.x.astype(np.int64), records.y.astype(np.int64))
 
 
-def _heaviest(keys: Int64s, weights: Int64s) -> Int64s:
-    order = np.argsort(-weights, kind="stable")[:LENT_CELLS]
+def _most_visited(keys: Int64s, weights: Int64s) -> Int64s:
+    order = np.argsort(-weights, kind="stable")[:MAX_BORROWED_CELLS]
     return keys[order[weights[order] > 0]]

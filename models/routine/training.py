@@ -1,4 +1,4 @@
-"""Fitting the rankers."""
+"""Fitting the slot rankers and the day ranker on training examples."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Views of a history: each weights the seen records by one kind of likeness to an asked slot."""
+"""Views of a history: each weights the seen records by one kind of similarity to an asked slot."""
 
 from functools import cache
 from typing import Literal, NamedTuple
@@ -29,7 +29,7 @@ class View(NamedTuple):
     age: float = 0
     """The square root of the user's active days between the two."""
     whole_day: float = 0
-    """See `DaySimilarity.unlikeness`."""
+    """See `DaySimilarity.dissimilarity`."""
     gaps: tuple[float, float] = (0, 0)
     """The log ratio of the silences before the two records, and of those after."""
     window: tuple[float, float] = (0, 0)
@@ -86,7 +86,7 @@ def views_of(timed: bool) -> tuple[View, ...]:
     return TIMED_VIEWS if timed else UNTIMED_VIEWS
 
 
-def weigh_visits(places: UserPlaces, likeness: DaySimilarity, timed: bool) -> Float32s:
+def weigh_visits(places: UserPlaces, similarity: DaySimilarity, timed: bool) -> Float32s:
     """The weight of each place's records in each view. Shape (n_asked, n_places, n_views)."""
     episode = places.episode
     timeline, seen, asked = episode.timeline, episode.seen, episode.asked
@@ -96,20 +96,20 @@ def weigh_visits(places: UserPlaces, likeness: DaySimilarity, timed: bool) -> Fl
         np.column_stack([timeline.slot[asked], episode.asked_day, codes[asked]]),
         np.column_stack([timeline.slot[seen], episode.seen_day, codes[seen], places.of_seen]),
         _clock_factors(timeline.grid.slots_per_day, timed),
-        _day_factors(episode, likeness, timed),
+        _day_factors(episode, similarity, timed),
         _rhythm_factors(timed),
         weights,
     )
     return weights
 
 
-def usual_likeness(timeline: UserTimeline, rows: Int64s) -> Float32s:
-    """How like each row is each slot of a working day, then of a day off. (n_rows, 2 * slots)."""
+def slot_similarity(timeline: UserTimeline, rows: Int64s) -> Float32s:
+    """Each row's similarity to each slot of a working day, then a day off. (n_rows, 2 * slots)."""
     n_slots = timeline.grid.slots_per_day
     day_off, slot = np.divmod(np.arange(2 * n_slots), n_slots)
     clock = _clock_factors(n_slots, False)[np.abs(timeline.slot[rows, None] - slot), 0]
-    likeness: Float32s = np.where(timeline.day_off[rows, None] == day_off, clock, clock / 4)
-    return likeness
+    similarity: Float32s = np.where(timeline.day_off[rows, None] == day_off, clock, clock / 4)
+    return similarity
 
 
 @cache
@@ -133,13 +133,13 @@ def _clock_factors(slots_per_day: int, timed: bool) -> Float32s:
     return _factors([hours**0.7], [view_field("clock", timed)])
 
 
-def _day_factors(episode: Episode, likeness: DaySimilarity, timed: bool) -> Float32s:
+def _day_factors(episode: Episode, similarity: DaySimilarity, timed: bool) -> Float32s:
     asked, seen, is_day_off = episode.asked_days, episode.seen_days, episode.timeline.is_day_off
     differences = {
         "day_type": is_day_off(asked)[:, None] != is_day_off(seen),
-        "weekday": ((asked[:, None] - seen) % 7 != 0) * episode.weekday_trust,
+        "weekday": ((asked[:, None] - seen) % 7 != 0) * episode.weekday_weight,
         "age": np.sqrt(episode.ages),
-        "whole_day": likeness.unlikeness,
+        "whole_day": similarity.dissimilarity,
     }
     return _factors(list(differences.values()), [view_field(name, timed) for name in differences])
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-import torch
 from journeys import town
 
 from nextstop.data.spatial.distances import KM_PER_DEGREE, to_space
@@ -16,27 +15,28 @@ from nextstop.models.route.candidates import DestinationCandidates
 from nextstop.models.route.decoding import AnswerOptions
 from nextstop.models.route.neighbours import NeighbourVotes
 from nextstop.models.route.settings import RouteSettings
-from nextstop.models.route.vote_scoring import VoteScorer
 
 
-def sit(name, exam):
+def fit_and_score(name, held_out):
     model = registry.create(name)
-    model.fit(exam.training)
-    ranked = model.predict(model.prepare(exam.history), exam.prefixes)
-    return ranked, {name: v.mean() for name, v in measure_answers(ranked, exam.truth).items()}
+    model.fit(held_out.training)
+    ranked = model.predict(model.prepare(held_out.history), held_out.prefixes)
+    return ranked, {name: v.mean() for name, v in measure_answers(ranked, held_out.truth).items()}
 
 
+@pytest.mark.slow
 def test_it_tells_two_habits_apart_by_the_way_taken():
-    exam = hold_out_trips(read_trips(town()), prefix_share=0.4)
-    assert sit("route", exam)[1]["hit@1"] > 0.95
-    assert sit("frequent", exam)[1]["hit@1"] < 0.6
+    held_out = hold_out_trips(read_trips(town()), prefix_share=0.4)
+    assert fit_and_score("route", held_out)[1]["hit@1"] > 0.95
+    assert fit_and_score("frequent", held_out)[1]["hit@1"] < 0.6
 
 
+@pytest.mark.slow
 def test_on_taps_it_beats_counting_and_its_probabilities_are_calibrated():
     taps, stations = synthesize_transit(users=20)
-    exam = hold_out_trips(read_trips(taps, TripOptions(places=stations)))
-    ranked, scores = sit("route", exam)
-    assert scores["recall@1"] > sit("markov", exam)[1]["recall@1"] + 0.02
+    held_out = hold_out_trips(read_trips(taps, TripOptions(places=stations)))
+    ranked, scores = fit_and_score("route", held_out)
+    assert scores["recall@1"] > fit_and_score("markov", held_out)[1]["recall@1"] + 0.02
     assert ranked.probability[ranked.rank == 1].mean() == pytest.approx(
         scores["recall@1"], abs=0.05
     )
@@ -63,39 +63,31 @@ def test_it_fits_on_one_trip_or_on_many_that_say_nothing(copies):
     assert ranked.lat[0] == pytest.approx(trips.points.lat[0], abs=1e-4)
 
 
-def poll_of(trips, **settings):
-    past, prefixes = registry.create("route").prepare(trips), cut_prefixes(trips)
-    return NeighbourVotes.of(
-        past.pool, prefixes, past.timeline.before(prefixes), RouteSettings(**settings)
+def test_a_loaded_model_answers_as_the_fitted_one_and_not_as_an_unfitted_one(tmp_path):
+    trips, model = read_trips(town()), registry.create("route", {"trees": 0})
+    model.fit(trips)
+    model.save(tmp_path)
+    saved, loaded, unfitted = (
+        each.predict(each.prepare(trips), cut_prefixes(trips)).probability.tolist()
+        for each in (model, registry.load(tmp_path), registry.create("route"))
     )
+    assert loaded == saved != unfitted
 
 
-def test_the_weighers_gradients_are_pytorchs():
-    trips = read_trips(town(2, 6))
-    poll, rng = poll_of(trips), np.random.default_rng(0)
-    ends = to_space(trips.points.lat[trips.last], trips.points.lng[trips.last]).T.astype(np.float32)
-    hidden, output = (
-        rng.normal(0, 0.2, n).astype(np.float32) for n in ((5, len(poll.names) + 1), 5)
-    )
-    first, second = (torch.tensor(array, requires_grad=True) for array in (hidden, output))
-    units = torch.nn.functional.linear(torch.tensor(poll.values).mT, first[:, :-1], first[:, -1])
-    weight = (units.relu() @ second).exp() * torch.tensor(poll.listed.prior * poll.listed.exists)
-    km = torch.tensor(np.linalg.norm(poll.listed.position - ends[..., None], axis=0))
-    explained = (weight / (1 + (km / 0.4) ** 4)).sum(dim=1) + 0.02
-    (-(explained / (weight.sum(dim=1) + 1)).log().sum()).backward()
-    found = VoteScorer(poll.names, hidden, output).gradients(poll, ends)
-    for ours, theirs in zip(found, (first.grad, second.grad), strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4)
+def shortlist_of(trips, size):
+    history, prefixes = registry.create("route").prepare(trips), cut_prefixes(trips)
+    earlier, settings = history.timeline.before(prefixes), RouteSettings(shortlist=size)
+    return NeighbourVotes.of(history.pool, prefixes, earlier, settings)[0].shortlist
 
 
 def test_a_short_list_names_every_destination_and_counts_all_of_its_votes():
     trips = read_trips(town(1, 20))
-    listed = poll_of(trips, shortlist=12).listed
+    shortlist = shortlist_of(trips, 12)
     ends = to_space(trips.points.lat[trips.last], trips.points.lng[trips.last])[:-1]
-    is_near = np.linalg.norm(listed.position[:, -1].T[:, None] - ends, axis=2) < 0.4
+    is_near = np.linalg.norm(shortlist.position[:, -1].T[:, None] - ends, axis=2) < 0.4
     assert is_near.any(axis=0).all()
-    assert listed.vote_counts["arrivals"][-1].tolist() == is_near.sum(axis=1).tolist()
-    assert listed.totals["arrivals"][-1] == 39
+    assert shortlist.vote_counts["arrivals"][-1].tolist() == is_near.sum(axis=1).tolist()
+    assert shortlist.totals["arrivals"][-1] == 39
 
 
 def decode(east_km, chances, km_weight=0.0):

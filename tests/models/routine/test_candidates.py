@@ -7,13 +7,14 @@ from cities import records_of
 from nextstop.data.synthetic.city import synthesize
 from nextstop.data.tasks import masked_task, training_task
 from nextstop.data.trajectories import Records
+from nextstop.models.ranking.candidates import probabilities
+from nextstop.models.ranking.network import Ranker
 from nextstop.models.routine import RoutineSettings
 from nextstop.models.routine.candidates import SlotCandidates
 from nextstop.models.routine.day_similarity import DaySimilarity
 from nextstop.models.routine.days import sample_days
 from nextstop.models.routine.episodes import Episode, UserTimeline, asked_episodes
-from nextstop.models.routine.examples import count_rows, draw_lessons
-from nextstop.models.routine.network import Ranker, probabilities
+from nextstop.models.routine.examples import count_rows, draw_examples
 from nextstop.models.routine.population import CityStatistics, PopulationFeatures
 from nextstop.models.routine.rhythm import rhythm_codes, window_distances
 from nextstop.models.routine.views import UNTIMED_VIEWS, weigh_visits
@@ -29,17 +30,17 @@ def task(city):
 def candidates_of(task, timed=True):
     user = int(task.users[0])
     (episode,) = asked_episodes(UserTimeline.of(task, user, task.slots(task.users[:1])))
-    others = PopulationFeatures.of(
+    population = PopulationFeatures.of(
         task, CityStatistics.of(task, searchable=False), episode, SETTINGS
     )
-    return SlotCandidates.of(episode, others, 24, timed)
+    return SlotCandidates.of(episode, population, 24, timed)
 
 
 def test_views_equal_a_plain_sum_over_records(task):
     places = candidates_of(task, timed=False).places
     episode, line = places.episode, places.episode.timeline
-    likeness = DaySimilarity.of(episode, timed=False)
-    weights, seen_days = weigh_visits(places, likeness, timed=False), episode.seen_days.tolist()
+    similarity = DaySimilarity.of(episode, timed=False)
+    weights, seen_days = weigh_visits(places, similarity, timed=False), episode.seen_days.tolist()
     for i in (0, len(episode.asked) - 1):
         row, expected = episode.asked[i], np.zeros(weights.shape[1:])
         for seen in episode.seen:
@@ -51,7 +52,7 @@ def test_views_equal_a_plain_sum_over_records(task):
                     - view.day_type * (line.day_off[row] != line.day_off[seen])
                     - view.weekday * ((line.day[row] - line.day[seen]) % 7 != 0)
                     - view.age * math.sqrt(len(seen_days) - 1 - day)
-                    - view.whole_day * likeness.unlikeness[episode.asked_day[i], day]
+                    - view.whole_day * similarity.dissimilarity[episode.asked_day[i], day]
                 )
         assert weights[i] == pytest.approx(expected, rel=1e-4, abs=1e-3)
 
@@ -71,21 +72,23 @@ def test_window_codes_tell_the_gaps_and_the_slots_that_differ():
 def test_without_a_day_ranker_samples_follow_each_slots_probabilities(task):
     candidates = candidates_of(task)
     prior = candidates.lists.prior
-    samples = sample_days(candidates, prior, Ranker({}), 200, np.random.default_rng(0))
-    place, chance = candidates.likeliest(probabilities(prior), 3)
-    assert (samples[:, None] == place[:, :, None]).mean(axis=2) == pytest.approx(chance, abs=0.011)
+    samples = sample_days(candidates, prior, Ranker(), 200, np.random.default_rng(0))
+    place, probability = candidates.likeliest(probabilities(prior), 3)
+    assert (samples[:, None] == place[:, :, None]).mean(axis=2) == pytest.approx(
+        probability, abs=0.011
+    )
 
 
-def test_lessons_keep_to_the_budget_and_never_show_what_they_ask(task):
-    lessons = draw_lessons([task], SETTINGS, seed=0)
-    assert 5000 <= count_rows(lessons) <= 6320
-    assert len({lesson.episode.timeline.user for lesson in lessons}) == 40
-    for episode, _ in lessons:
+def test_examples_keep_to_the_budget_and_never_show_what_they_ask(task):
+    examples = draw_examples([task], SETTINGS, seed=0)
+    assert 5000 <= count_rows(examples) <= 6320
+    assert len({example.episode.timeline.user for example in examples}) == 40
+    for episode, _ in examples:
         assert not set(episode.seen) & set(episode.asked)
         assert episode.timeline.x[np.append(episode.seen, episode.asked)].all()
 
 
-def test_a_lessons_features_do_not_depend_on_its_answers():
+def test_an_examples_features_do_not_depend_on_its_answers():
     truth = synthesize(8, seed=3, days=12)[1]
     asked = (truth.user_of_rows() == 0) & (truth.day >= 9)
     seen = np.flatnonzero((truth.user_of_rows() == 0) & ~asked)[-20:]
@@ -95,8 +98,8 @@ def test_a_lessons_features_do_not_depend_on_its_answers():
         moved = truth.located(np.where(asked, x, truth.x), np.where(asked, y, truth.y))
         task = training_task(Records.of(moved))
         episode = Episode(UserTimeline.of(task, 0, None), seen, np.flatnonzero(asked))
-        others = PopulationFeatures.of(
+        population = PopulationFeatures.of(
             task, CityStatistics.of(task, searchable=True), episode, SETTINGS
         )
-        found.append(SlotCandidates.of(episode, others, 24, timed=True).lists)
+        found.append(SlotCandidates.of(episode, population, 24, timed=True).lists)
     assert all(map(np.array_equal, *found, strict=False))

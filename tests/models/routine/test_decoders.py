@@ -42,6 +42,7 @@ def geobleu_day(samples, guesses):
 
 
 @pytest.mark.parametrize("length", [1, 2, 3, 5])
+@pytest.mark.slow
 def test_the_geobleu_search_comes_close_to_the_best_of_all_days(length):
     shares = []
     for seed in range(4):

@@ -43,6 +43,7 @@ def model():
 
 
 @pytest.mark.parametrize("protocol", ["masked", "forecast"])
+@pytest.mark.slow
 def test_in_another_city_it_beats_slot_mode_and_its_own_built_in_score(model, protocol):
     task, truth = hold_out(OTHER_CITY, 7, protocol, users=60)
     ours, built_in, baseline = (
@@ -50,6 +51,22 @@ def test_in_another_city_it_beats_slot_mode_and_its_own_built_in_score(model, pr
         for each in (model, registry.create("routine"), registry.create("slot-mode"))
     )
     assert ours > built_in > baseline
+
+
+@pytest.mark.parametrize("protocol", ["masked", "forecast"])
+def test_a_loaded_model_answers_as_the_fitted_one_and_not_as_an_unfitted_one(
+    model, protocol, tmp_path
+):
+    task, _ = hold_out(OTHER_CITY, 7, protocol, users=5)
+    model.save(tmp_path)
+    # The cells of masked days depend on the day ranker, and the probabilities on a slot ranker.
+    saved, loaded, unfitted = (
+        predict(each, task, "geobleu", top=3)
+        for each in (model, registry.load(tmp_path), registry.create("routine", {"effort": "fast"}))
+    )
+    assert rows_of(loaded) == rows_of(saved) != rows_of(unfitted)
+    assert np.array_equal(loaded.top_probability, saved.top_probability)
+    assert not np.allclose(loaded.top_probability, unfitted.top_probability, atol=0.01)
 
 
 def test_each_objective_is_the_best_by_its_own_measure(model):
@@ -63,14 +80,14 @@ def test_each_objective_is_the_best_by_its_own_measure(model):
 def test_top_cells_are_calibrated_and_the_same_for_every_objective(model):
     task, truth = hold_out(OTHER_CITY, 7, "masked", users=60)
     forecast, truth = predict(model, task, top=5), truth.take(task.users)
-    chance = forecast.top_probability
+    probability = forecast.top_probability
     hit = (forecast.top_x == truth.x[:, None]) & (forecast.top_y == truth.y[:, None])
-    assert hit.mean(axis=0) == pytest.approx(chance.mean(axis=0), abs=0.04)
-    assert np.abs(np.bincount((chance[:, 0] * 5).astype(int), (chance - hit)[:, 0])).sum() < (
-        0.05 * len(hit)
-    )
+    assert hit.mean(axis=0) == pytest.approx(probability.mean(axis=0), abs=0.04)
+    assert np.abs(
+        np.bincount((probability[:, 0] * 5).astype(int), (probability - hit)[:, 0])
+    ).sum() < (0.05 * len(hit))
     assert np.array_equal(forecast.x, forecast.top_x[:, 0])
-    assert np.array_equal(predict(model, task, "distance", top=5).top_probability, chance)
+    assert np.array_equal(predict(model, task, "distance", top=5).top_probability, probability)
 
 
 def test_the_recording_pattern_tells_an_arrival_from_a_journey():
@@ -94,6 +111,7 @@ def test_rows_masked_in_the_middle_lean_on_the_records_around_them(model):
     assert scores(model, task, truth)["error_km"] < 0.8 * ahead["error_km"]
 
 
+@pytest.mark.slow
 def test_a_short_history_borrows_the_cells_of_its_neighbours():
     def commuter(uid, home, work):
         days = [(day, slot) for day in range(21) for slot in (2, 10, 22, 28, 44)]
@@ -133,6 +151,7 @@ def test_the_built_in_score_stands_in_for_a_missing_ranker_and_says_why(city):
     assert tally[TOO_LITTLE_DATA] == 1
 
 
+@pytest.mark.slow
 def test_fitting_does_not_depend_on_the_number_of_threads(city):
     prints = set()
     for threads in (1, 2):
@@ -143,6 +162,7 @@ def test_fitting_does_not_depend_on_the_number_of_threads(city):
     assert len(prints) == 1
 
 
+@pytest.mark.slow
 def test_a_long_dense_stale_history_on_a_fine_grid_keeps_its_routine(model):
     grid, rng = (
         Grid(width=4000, height=3000, cell_meters=50, slots_per_day=96),
@@ -197,9 +217,9 @@ def test_any_small_city_gets_cells_on_the_grid_and_sound_probabilities(
     task = masked_task(records) if masked else forecast_task(records, 1)
     forecast = predict(model if use_ranker else fitted(task), task, objective, top=30)
     assert all(1 <= cell <= 200 for row in rows_of(forecast) for cell in row[3:])
-    chance = forecast.top_probability
-    assert (chance[:, 0] > 0).all()
-    assert (np.diff(chance) <= 0).all()
-    assert (chance.sum(axis=1) <= 1 + 1e-5).all()
-    for x, y, listed in zip(forecast.top_x, forecast.top_y, chance > 0, strict=True):
+    probability = forecast.top_probability
+    assert (probability[:, 0] > 0).all()
+    assert (np.diff(probability) <= 0).all()
+    assert (probability.sum(axis=1) <= 1 + 1e-5).all()
+    for x, y, listed in zip(forecast.top_x, forecast.top_y, probability > 0, strict=True):
         assert len(set(zip(x[listed], y[listed], strict=True))) == listed.sum()

@@ -1,4 +1,4 @@
-"""How one user moves between places, as tables that the model of the day looks up."""
+"""Features of one user's past moves between places, as look-up tables for the day ranker."""
 
 from typing import Any, NamedTuple
 
@@ -15,18 +15,18 @@ MIN_SHARE = 0.003
 Floats = NDArray[np.floating[Any]]
 
 
-class Habits(NamedTuple):
+class TransitionTables(NamedTuple):
     """Tables from a place to a place. A last row of zeros stands for "no place yet today"."""
 
     moves: Float32s
     """Features of a move. Shape (n_features, n_places + 1, n_places)."""
-    timely_moves: Float32s
+    half_day_moves: Float32s
     """Two more before `AFTERNOON_HOUR`, then the same two after it."""
     skips: Float32s
     """Two features of two moves in a row."""
 
 
-def habits_of(places: UserPlaces) -> Habits:
+def transition_tables(places: UserPlaces) -> TransitionTables:
     episode, n = places.episode, len(places)
     hours, place = episode.timeline.hours[episode.seen], places.of_seen
     near, distance = places.near, places.distance
@@ -45,7 +45,7 @@ def habits_of(places: UserPlaces) -> Habits:
     )
     moves, early_nearby, late_nearby = early + late, near @ early, near @ late
     counted = moves, moves.T, counts(1, short), (early_nearby + late_nearby) @ near
-    return Habits(
+    return TransitionTables(
         _tables(distance == 0, near, np.log(1 + distance), *map(_log_shares, counted)),
         _tables(*map(_log_shares, (early, early_nearby, late, late_nearby))),
         _tables(1 / (1 + distance), _log_shares(counts(2))),
