@@ -64,7 +64,8 @@ def collect(parts: Iterable[Examples], n_lists: int, reuse: Float32s | None = No
     `reuse` is an array of features to overwrite if it is large enough, since the first write to
     new memory is slow.
     """
-    start, contexts, priors, targets = 0, [], [], []
+    start, contexts, priors = 0, [], []
+    targets: list[NDArray[Any]] = []
     for lists, target in parts:
         if not targets:
             shape = n_lists, *lists.features.shape[1:]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nextstop.arrays import Bools, Float64s
-from nextstop.models.ranking.candidates import CandidateLists
+from nextstop.models.ranking.candidates import ABSENT, CandidateLists
 from nextstop.models.ranking.imports import import_heavy
 
 if TYPE_CHECKING:
@@ -105,7 +105,6 @@ class BoostedTrees:
 
 def softmax(scores: Float64s, exists: Bools) -> Float64s:
     """Probabilities that sum to 1 over the candidates that exist in each list."""
-    highest = scores.max(axis=1, keepdims=True, where=exists, initial=-np.inf)
-    odds = np.exp(scores - highest, where=exists, out=np.zeros(exists.shape))
+    odds = np.exp(scores.clip(ABSENT, -ABSENT)) * exists
     shares: Float64s = odds / odds.sum(axis=1, keepdims=True)
     return shares

@@ -29,8 +29,8 @@ class CandidateScorer:
         cls, lists: CandidateLists, error_in_hits: Float32s, settings: RouteSettings, seed: int
     ) -> CandidateScorer:
         """`error_in_hits` is each one's distance from the destination, over the radius of a hit."""
-        exists = lists.exists
-        if not settings.trees or not np.ptp(lists.features[exists], 0).any():
+        exists, columns = lists.exists, np.moveaxis(lists.features, 2, 0)
+        if not settings.trees or not any(np.ptp(column[exists]) for column in columns):
             return cls()
         nearest = np.where(exists, error_in_hits, np.inf).argmin(axis=1)
         is_nearest = np.arange(exists.shape[1]) == nearest[:, None]

@@ -71,7 +71,8 @@ class Route(DestinationModel[RouteSettings, TripIndex]):
 
         examples = collect(vote_examples(), len(chosen))
         self._vote_scorer = fit_vote_scorer(*examples, self.seed)
-        examples = collect(candidate_examples(examples[0]), len(chosen))
+        # Each batch's candidates overwrite only votes that have already been read.
+        examples = collect(candidate_examples(examples[0]), len(chosen), examples[0].features)
         self._candidate_scorer = CandidateScorer.fit(*examples, settings, self.seed)
 
     def _training_prefixes(self, pool: TripIndex, chosen: Int64s) -> tuple[Trips, EarlierTrips]:
