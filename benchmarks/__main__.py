@@ -29,6 +29,7 @@ def plan(given: argparse.Namespace, work: Path) -> Iterator[list[object]]:
     yield benchmark("adversarial_speed", quick=("--users", 32))
     yield benchmark("report", quick=("--users", 5000))
     if given.geolife:
+        yield benchmark("stays", given.geolife, quick=("--every", 60))
         yield ["benchmarks/geolife-benchmark", given.geolife, trips]
         yield benchmark("destination_speed", trips)
         yield benchmark("mtsa_speed", trips / "history.csv")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from nextstop.pipelines.predict import predict
     from nextstop.pipelines.prepare import prepare
     from nextstop.pipelines.report import report
+    from nextstop.pipelines.stays import stays
     from nextstop.pipelines.submit import submit
     from nextstop.pipelines.synth import synth
     from nextstop.pipelines.train import train
@@ -40,6 +41,7 @@ __all__ = [
     "prepare",
     "register_model",
     "report",
+    "stays",
     "stop_job",
     "submit",
     "synth",

@@ -133,6 +133,7 @@ PRINTERS: dict[str, Callable[[Any, Arguments], None]] = {
     "demo": _comparison,
     "synth": _lines,
     "prepare": _lines,
+    "stays": _written,
     "predict": _written,
     "explain": _explanation,
     "crowd": _written,

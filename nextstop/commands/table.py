@@ -35,6 +35,21 @@ COMMANDS = {
         replace=flags.switch("Replace the prepared data that DIR holds."),
         **READING,
     ),
+    "stays": Command(
+        "Find each user's stays and recurring places, and name home and work.",
+        data=source("DATA", "GPS points, or stays with a start and an end."),
+        out=_FILE,
+        stay_meters=replace(TRIP_READING["stay_meters"], panel=None),
+        stay_minutes=Flag("MINUTES", "The shortest stay. Default: 20."),
+        gap_minutes=Flag(
+            "MINUTES", "A longer silence ends a stay. Default: 5 days; 3 hours for check-ins."
+        ),
+        **{
+            name: flag
+            for name, flag in READING.items()
+            if name not in ("cell_meters", "slot_minutes", "grid_size")
+        },
+    ),
     "predict": Command(
         "Fill the rows masked with 999, or forecast the next days.",
         data=flags.CITIES,

@@ -4,7 +4,7 @@ import numpy as np
 
 from nextstop.arrays import Bools, Float64s, Int64s, read_only
 from nextstop.compiled import kernel
-from nextstop.data.spatial.distances import to_space
+from nextstop.data.preprocessing.stays import is_within, km_apart, stay_rows
 from nextstop.data.trips.trips import TripLayout, TripPoints
 
 GPS_GAP_MINUTES = 20.0
@@ -23,38 +23,35 @@ def cut_at_gaps_and_stays(
     usual = GPS_GAP_MINUTES if points.places.are_cells else NAMED_GAP_MINUTES
     silence = points.arrival - np.roll(points.departure, 1)
     after_gap = new_user | (silence > 60 * (layout.gap_minutes or usual))
-    position = read_only(to_space(points.lat, points.lng), np.float64)
-    limits = layout.stay_meters / 1000, 60.0 * layout.stay_minutes
+    goes_on = np.append(~after_gap[1:], False)[: len(points)]
+    position = read_only(points.lat, np.float64), read_only(points.lng, np.float64)
+    km, seconds = layout.stay_meters / 1000, 60.0 * layout.stay_minutes
+    stays = stay_rows(*position, points.arrival, points.departure, goes_on, km, seconds)
     bounds = np.empty((2, 2 * len(points)), np.int64)
-    times = points.arrival, points.departure
-    count = _cut(position, *times, read_only(after_gap, np.bool_), *limits, whole, bounds)
+    count = _cut(*position, stays, goes_on, km, whole, bounds)
     return bounds[0, :count], bounds[1, :count]
 
 
 @kernel
 def _cut(
-    position: Float64s,
-    arrival: Int64s,
-    departure: Int64s,
-    after_gap: Bools,
+    lat: Float64s,
+    lng: Float64s,
+    stays: Int64s,
+    goes_on: Bools,
     stay_km: float,
-    stay_seconds: float,
     whole: bool,
     bounds: Int64s,
 ) -> int:
-    count = first = row = 0
-    while row < len(arrival):
-        last = row
-        while _goes_on(after_gap, last) and _km(position, row, last + 1) <= stay_km:
-            last += 1
-        is_stay = departure[last] - arrival[row] >= stay_seconds
-        if is_stay and _moves(position, first, row, stay_km):
-            bounds[0, count], bounds[1, count] = first, row
-            count += 1
-        if is_stay:
-            first = row = last
-        if not _goes_on(after_gap, row):
-            if _moves(position, first, row, stay_km) or not whole:
+    count = first = row = stay = 0
+    while row < len(lat):
+        if stay < stays.shape[1] and row == stays[0, stay]:
+            if _moves(lat, lng, first, row, stay_km):
+                bounds[0, count], bounds[1, count] = first, row
+                count += 1
+            first = row = stays[1, stay]
+            stay += 1
+        if not goes_on[row]:
+            if _moves(lat, lng, first, row, stay_km) or not whole:
                 bounds[0, count], bounds[1, count] = first, row
                 count += 1
             first = row + 1
@@ -62,22 +59,9 @@ def _cut(
     return count
 
 
-@kernel(inline="always")
-def _goes_on(after_gap: Bools, row: int) -> bool:
-    return row + 1 < len(after_gap) and not after_gap[row + 1]
-
-
-@kernel(inline="always")
-def _km(position: Float64s, one: int, other: int) -> float:
-    squared = 0.0
-    for axis in range(3):
-        squared += (position[one, axis] - position[other, axis]) ** 2
-    return float(np.sqrt(squared))
-
-
 @kernel
-def _moves(position: Float64s, first: int, last: int, km: float) -> bool:
+def _moves(lat: Float64s, lng: Float64s, first: int, last: int, km: float) -> bool:
     row = first
-    while row < last and _km(position, first, row) <= km:
+    while row < last and is_within(lat[first], lng[first], lat[row], lng[row], km):
         row += 1
-    return _km(position, first, row) > km
+    return km_apart(lat[first], lng[first], lat[row], lng[row]) > km
