@@ -18,13 +18,16 @@ from nextstop.data.io.options import ReadOptions
 from nextstop.data.io.points import Points, read_points
 from nextstop.data.io.tables import Source
 from nextstop.data.preprocessing.cleaning import RowFilter
-from nextstop.data.preprocessing.fixes import Fixes
+from nextstop.data.preprocessing.fixes import MAX_SILENCE_SECONDS, Fixes
 from nextstop.data.preprocessing.places import stay_table
 from nextstop.data.preprocessing.stays import Stays, find_stays
 from nextstop.data.spatial.distances import haversine_km
 
-THRESHOLDS = [(200, 20, 15), (100, 5, 15), (200, 20, 1440)]
-"""Metres, minutes of a stay and minutes of a gap. The second are trackintel's defaults."""
+THRESHOLDS = [(200, 20, 15), (100, 5, 15), (200, 20, 1440), (200, 20, None)]
+"""Metres, minutes of a stay and minutes of a gap. The second are trackintel's defaults.
+
+The last are ours, which count fewer silences than trackintel can be told to.
+"""
 
 
 def read_users(folders: list[Path]) -> pd.DataFrame:
@@ -50,7 +53,9 @@ def matched(stays: pd.DataFrame, others: pd.DataFrame, meters: float) -> float:
     return float(np.mean(covered))
 
 
-def compare(frame: pd.DataFrame, points: Points, meters: int, minutes: int, gap: int) -> None:
+def compare(
+    frame: pd.DataFrame, points: Points, meters: int, minutes: int, gap: int | None
+) -> None:
     import geopandas
     import trackintel
 
@@ -63,7 +68,7 @@ def compare(frame: pd.DataFrame, points: Points, meters: int, minutes: int, gap:
     _, found = positionfixes.generate_staypoints(
         dist_threshold=meters,
         time_threshold=minutes,
-        gap_threshold=gap,
+        gap_threshold=gap or MAX_SILENCE_SECONDS / 60,
         include_last=True,
         exclude_duplicate_pfs=False,
     )
@@ -82,7 +87,7 @@ def compare(frame: pd.DataFrame, points: Points, meters: int, minutes: int, gap:
         "nextstop, with places and roles": seconds(lambda: stay_table(detect(), meters)),
         f"trackintel {trackintel.__version__}": their_seconds,
     }
-    title = f"{meters} m, {minutes} minutes, gaps of {gap} minutes"
+    title = f"{meters} m, {minutes} minutes, --gap-minutes {gap or 'not given'}"
     print_rates(title, "points", {name: len(frame) / taken for name, taken in rates.items()})
     print(
         f"  {len(ours):,} stays and {len(theirs):,} staypoints: recall "

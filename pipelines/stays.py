@@ -49,8 +49,9 @@ def stays(
     stay_minutes
         The shortest stay. Default: 20.
     gap_minutes
-        A longer silence ends a stay. By default that is 5 days for a device that follows its
-        owner's journeys, and 3 hours for check-ins and other sparse records.
+        Count every silence up to this long as time spent where it began, as trackintel does. By
+        default a silence counts only if it ends nearby, and lasts up to 5 days for a device that
+        follows its owner's journeys, or 3 hours for check-ins and other sparse records.
     **reading
         As for `predict`, without the options of a grid.
 

@@ -42,7 +42,9 @@ COMMANDS = {
         stay_meters=replace(TRIP_READING["stay_meters"], panel=None),
         stay_minutes=Flag("MINUTES", "The shortest stay. Default: 20."),
         gap_minutes=Flag(
-            "MINUTES", "A longer silence ends a stay. Default: 5 days; 3 hours for check-ins."
+            "MINUTES",
+            "Count every silence up to this long as time spent where it began. Default: only "
+            "those that end nearby, for as long as suits the kind of source.",
         ),
         **{
             name: flag

@@ -26,8 +26,8 @@ MIN_DAYS = 3
 """A place must win this many days to have a role,"""
 MIN_HOME_SHARE, MIN_WORK_SHARE = 0.1, 0.3
 """and this share of the days from its first to its last,"""
-MIN_PERIOD_DAYS = 14
-"""which are counted as at least this many, unless the user has fewer."""
+MARGIN_DAYS = 10
+"""with this many added if the user has them, so that a three-day conference is no job."""
 MOVE_DAYS = 4.5
 """A place takes over a role by winning more days than this,"""
 ABSENCE_DAYS = 20.0
@@ -144,12 +144,12 @@ def _holders(offsets: Int64s, votes: Int64s, counted: Bools, share: float) -> In
         if not votes[own].any():
             continue
         holder, first = _steadiest(votes[own]), 0
-        shortest = min(counted[own].sum(), MIN_PERIOD_DAYS)
         for stop in range(1, len(holder) + 1):
             if stop == len(holder) or holder[stop] != holder[first]:
                 won = first + np.flatnonzero(votes[own][first:stop] == holder[first])
                 if len(won) >= MIN_DAYS:
-                    period = max(counted[own][won[0] : won[-1] + 1].sum(), shortest)
+                    span = counted[own][won[0] : won[-1] + 1].sum()
+                    period = min(span + MARGIN_DAYS, counted[own].sum())
                     holders[own][first:stop] = holder[first] * (len(won) >= share * period)
                 first = stop
     return holders

@@ -1,8 +1,8 @@
 """Find where and when each user stayed, from their GPS points.
 
 A stay is a run of fixes near its first one that lasts long enough, as in Li et al. (2008). Unlike
-there, every fix is tried as the first, lone outliers are ignored, a silence counts only if it ends
-nearby, and the pieces into which jitter breaks a stay are joined.
+there, every fix is tried as the first, lone outliers are ignored, the kind of source decides which
+silences count, and the pieces into which jitter breaks a stay are joined.
 """
 
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ import pyarrow as pa
 from nextstop.arrays import Bools, Float64s, Int32s, Int64s
 from nextstop.compiled import kernel
 from nextstop.data.io.output_columns import DEGREE_DECIMALS
-from nextstop.data.preprocessing.fixes import SAME_PLACE_METERS, TRACK_GAP_SECONDS, Fixes
+from nextstop.data.preprocessing.fixes import TRACK_GAP_SECONDS, Fixes
 from nextstop.data.spatial.distances import KM_PER_DEGREE, RADIUS_KM
 
 JITTER_RADII = 2.0
@@ -39,7 +39,8 @@ def find_stays(
 ) -> Stays:
     """Each user's stays, which depend on no other user. A table's own stays are kept as they are.
 
-    A silence of over `gap_minutes` ends a stay. By default the kind of source sets that limit.
+    With `gap_minutes`, a silence up to that long is spent where it began, wherever it ends, as in
+    trackintel. Without, `Fixes.stays_on` says which silences are.
     """
     if fixes.lasts.any():
         first = np.flatnonzero(fixes.lasts)
@@ -50,8 +51,7 @@ def find_stays(
         if gap_minutes is None:
             goes_on, stays_on = fixes.is_followed, fixes.stays_on
         else:
-            goes_on = fixes.silence <= 60 * gap_minutes
-            stays_on = goes_on & (fixes.step_meters <= SAME_PLACE_METERS)
+            goes_on = stays_on = fixes.silence <= min(60 * gap_minutes, np.finfo(float).max)
         departure = np.where(stays_on, np.roll(fixes.instant, -1), fixes.instant)
         track = fixes.lat, fixes.lng, fixes.instant, departure, goes_on
         runs = stay_rows(*track, km, 60.0 * stay_minutes)
