@@ -35,6 +35,23 @@ COMMANDS = {
         replace=flags.switch("Replace the prepared data that DIR holds."),
         **READING,
     ),
+    "stays": Command(
+        "Find each user's stays and recurring places, and name home and work.",
+        data=source("DATA", "GPS points, or stays with a start and an end."),
+        out=_FILE,
+        stay_meters=replace(TRIP_READING["stay_meters"], panel=None),
+        stay_minutes=Flag("MINUTES", "The shortest stay. Default: 20."),
+        gap_minutes=Flag(
+            "MINUTES",
+            "Count every silence up to this long as time spent where it began. Default: only "
+            "those that end nearby, for as long as suits the kind of source.",
+        ),
+        **{
+            name: flag
+            for name, flag in READING.items()
+            if name not in ("cell_meters", "slot_minutes", "grid_size")
+        },
+    ),
     "predict": Command(
         "Fill the rows masked with 999, or forecast the next days.",
         data=flags.CITIES,
