@@ -30,10 +30,10 @@ class CityStatistics:
 
     @classmethod
     def of(cls, task: Task, searchable: bool) -> CityStatistics:
-        x, y = np.nonzero(task.cell_visits)
+        x, y, visits = task.cell_visits
         return cls(
             read_only(cell_keys(x, y), np.int64),
-            read_only(task.cell_visits[x, y], np.int64),
+            read_only(visits, np.int64),
             SignatureIndex.of(task) if searchable and not task.private else None,
         )
 

@@ -66,24 +66,14 @@ class Task:
         groups = by_country(self.home_zones, self.history.n_users) if self.home_zones else {}
         if len(groups) < 2:
             return [(np.arange(self.history.n_users), self)]
-        parts = []
-        for country, members in groups.items():
-            history, times = (
-                self.history.take(members),
-                self.record_times and self.record_times.take(members),
-            )
-            asked, days_off = (
-                np.flatnonzero(np.isin(members, self.users)),
-                _days_off(history, self.days, times, country),
-            )
-            changes = {
-                "users": asked,
-                "record_times": times,
-                "days_off": days_off,
-                "home_zones": {},
-            }
-            parts.append((members, replace(self, history=history, **changes)))
-        return parts
+        return [(members, self._of_country(members, name)) for name, members in groups.items()]
+
+    def _of_country(self, members: Int64s, country: str | None) -> Task:
+        history = self.history.take(members)
+        times = self.record_times and self.record_times.take(members)
+        asked = np.flatnonzero(np.isin(members, self.users))
+        days_off = _days_off(history, self.days, times, country)
+        return Task(history, self.days, asked, times, days_off, self.first_slot, self.private)
 
     @property
     def times(self) -> range:

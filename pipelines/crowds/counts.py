@@ -102,7 +102,7 @@ def count_people(
 def crowd_tables(
     headcount: Headcount, listed: list[tuple[int, int]], task: Task, min_count: float, stale: int
 ) -> Iterator[pa.Table]:
-    """A table for each 24 hours: by slot, its cells from west to east, then the three remainders."""
+    """A table for each 24 hours: by slot, its cells from west to east, then three remainders."""
     grid, cells = task.history.grid, sorted(headcount)
     places = place_columns(grid, *np.array(cells, np.int16).T)
     placed, stale = len(task.users) * PERSON, stale * PERSON

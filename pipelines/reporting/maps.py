@@ -43,7 +43,7 @@ def backdrop_of(grid: Grid, visits: CellCounts, subject: str) -> Backdrop:
     """`subject` follows "Grey shows where"."""
     # The long thin tail, such as one train ride, would otherwise make every tile coarse.
     ascending = np.sort(visits.counts)
-    tail = np.searchsorted(ascending.cumsum(), TAIL_SHARE * ascending.sum())
+    tail = int(np.searchsorted(ascending.cumsum(), TAIL_SHARE * ascending.sum()))
     shown = visits.counts >= ascending[max(min(tail, len(ascending) - MAX_TILES), 0)]
     visits = CellCounts(*(column[shown] for column in visits))
     tiles, tile_of = _tiles(grid, visits, MAX_TILES)

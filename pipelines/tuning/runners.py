@@ -21,7 +21,10 @@ from nextstop.pipelines.tuning.trial import Objective, OutOfTime
 from nextstop.pipelines.tuning.trial_log import TrialLog
 
 TUNE_SETTINGS = {
-    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a trial that fails has no score"RAY_AIR_NEW_OUTPUT": "0", "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1"}
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # A trial that fails reports no score.
+}
 
 
 def search_on_ray(log: TrialLog, objective: Objective, at_once: int) -> None:

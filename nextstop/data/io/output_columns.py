@@ -23,8 +23,9 @@ def forecast_table(
     """A row for each slot: `uid,d,t,x,y` for challenge data, `uid,datetime,lat,lng` for GPS.
 
     A place is at its own position in `history`, which has the same users. With `zones`, a column
-    `timezone` names each row's clock. A forecast's likeliest cells follow as `x_1,y_1,probability_1`
-    (or `lat_1,lng_1`) and so on, empty where it has fewer, and then what is left, `elsewhere`.
+    `timezone` names each row's clock. A forecast's likeliest cells follow as
+    `x_1,y_1,probability_1` (or `lat_1,lng_1`) and so on, empty where it has fewer, and then what
+    is left, `elsewhere`.
     """
     grid, x, y = trajectories.grid, trajectories.x, trajectories.y
     if isinstance(trajectories, Records) and trajectories.masked.any():
@@ -63,7 +64,7 @@ def time_columns(grid: Grid, day: ArrayLike, slot: ArrayLike) -> dict[str, NDArr
 def place_columns(
     grid: Grid, x: ArrayLike, y: ArrayLike, history: Trajectories | None = None
 ) -> dict[str, NDArray[Any]]:
-    """`x` and `y`, or on a map `lat` and `lng`: of a cell's middle, or of one user's own position."""
+    """`x` and `y`, or on a map `lat` and `lng`: of a cell's middle, or one user's own position."""
     x, y = np.asarray(x), np.asarray(y)
     if not grid.is_on_map:
         return {"x": x, "y": y}

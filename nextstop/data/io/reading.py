@@ -156,6 +156,7 @@ def _refuse_other_options(folder: Location, grid: Grid, options: ReadOptions) ->
         "slot_minutes": MINUTES_PER_DAY // grid.slots_per_day,
         "timezone": grid.timezone or options.timezone,
         "area": None,
+        "times_in": None,
     }
     for name, asked in options.model_dump(exclude_defaults=True).items():
         if prepared_with.get(name, asked) != asked:

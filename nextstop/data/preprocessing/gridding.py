@@ -82,8 +82,8 @@ def _records(row_filter: RowFilter, grid: Grid) -> Records:
     if grid.regions:
         fixes = Fixes.of(row_filter)
         elapsed = (fixes.local - start).clip(0, span - 1)
-        key, won, *details = presence_rows(fixes, elapsed, cell[fixes.row], grid)
-        user, step = key >> 32, key & 0xFFFFFFFF
+        found = presence_rows(fixes, elapsed, cell[fixes.row], grid)
+        user, step, won = found.key >> 32, found.key & 0xFFFFFFFF, found.cell
     else:
         keep, time = row_filter.kept_rows(), points.time
         columns = points.users.codes[keep], time.instant[keep], time.local[keep] - start, cell[keep]
@@ -91,14 +91,15 @@ def _records(row_filter: RowFilter, grid: Grid) -> Records:
     counts = np.bincount(user, minlength=len(points.users.values))
     # A forecast for someone who was only ever elsewhere would put them in the wrong city.
     elsewhere = (counts == 0) & ~row_filter.never_placed
-    users = grid, points.users.values.filter(~elsewhere), offsets_of(counts[~elsewhere])
-    rows = (
-        *np.divmod(step, grid.slots_per_day),
-        won >> 16,
-        won & 0xFFFF,
-        np.zeros(len(won), np.bool_),
-    )
-    records = Presence(*users, *rows, *details) if grid.regions else Records(*users, *rows)
+    ids, offsets = points.users.values.filter(~elsewhere), offsets_of(counts[~elsewhere])
+    day, slot = np.divmod(step, grid.slots_per_day)
+    rows = day, slot, won >> 16, won & 0xFFFF, np.zeros(len(won), np.bool_)
+    if grid.regions:
+        records: Records = Presence(
+            grid, ids, offsets, *rows, found.east, found.north, found.evidence
+        )
+    else:
+        records = Records(grid, ids, offsets, *rows)
     _report(row_filter, records, points.users.values.filter(elsewhere).to_pylist())
     return records
 

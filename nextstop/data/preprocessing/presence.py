@@ -36,15 +36,16 @@ def presence_rows(fixes: Fixes, elapsed: Float64s, cell: Int32s, grid: Grid) -> 
     row = np.searchsorted(recorded, key)
     inside = np.flatnonzero(cell == winner[row])
     shares = shares_of_cells(fixes.lat[inside], fixes.lng[inside], grid.cell_meters)
-    means = (np.bincount(row[inside], share) / np.bincount(row[inside]) for share in shares)
-    known = SlotRows(recorded, winner, *map(_parts, means), np.zeros(len(recorded), np.uint8))
+    n_inside = np.bincount(row[inside])
+    east, north = (_parts(np.bincount(row[inside], share) / n_inside) for share in shares)
+    known = SlotRows(recorded, winner, east, north, np.zeros(len(recorded), np.uint8))
 
     silent, fix, evidence = _silent_slots(fixes, key)
-    shares = shares_of_cells(fixes.lat[fix], fixes.lng[fix], grid.cell_meters)
-    inferred = SlotRows(silent, cell[fix], *map(_parts, shares), evidence)
+    east, north = map(_parts, shares_of_cells(fixes.lat[fix], fixes.lng[fix], grid.cell_meters))
+    inferred = SlotRows(silent, cell[fix], east, north, evidence)
     # Where the clocks go back, an inferred slot may have been recorded too.
     _, first = np.unique(np.append(recorded, silent), return_index=True)
-    return SlotRows(*(np.append(*columns)[first] for columns in zip(known, inferred, strict=True)))
+    return SlotRows._make(np.concatenate(pair)[first] for pair in zip(known, inferred, strict=True))
 
 
 def _silent_slots(fixes: Fixes, key: Int64s) -> tuple[Int64s, Int64s, NDArray[np.uint8]]:
@@ -65,4 +66,4 @@ def _silent_slots(fixes: Fixes, key: Int64s) -> tuple[Int64s, Int64s, NDArray[np
 
 
 def _parts(shares: NDArray[Any]) -> NDArray[np.uint16]:
-    return np.minimum(shares * CELL_PARTS, CELL_PARTS - 1).astype(np.uint16)
+    return np.asarray(np.minimum(shares * CELL_PARTS, CELL_PARTS - 1), np.uint16)
