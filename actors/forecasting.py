@@ -85,17 +85,20 @@ class ScoredForecastQuery(UserQuery[Scores], ScoredQuery[Scores]):
         truth, history = self.truth.take(users), self.task.history.take(users)
         # A user with no history gets the same fallback under every protocol.
         stepped = (history.counts > 0) & self.one_step_ahead
-        x, y = np.empty_like(truth.x), np.empty_like(truth.y)
+        parts: list[Trajectories] = []
+        positions = []
         for chosen in filter(np.any, (stepped, ~stepped)):
-            own, rows = truth.take(np.flatnonzero(chosen)), np.repeat(chosen, truth.counts)
+            own = truth.take(at := np.flatnonzero(chosen))
             if chosen is stepped:
-                found = countries.predict_steps(model, users[chosen], own)
+                found = countries.predict_steps(model, users[at], own)
             else:
-                found, _ = countries.predict(model, users[chosen], self.request, tally).at(own)
-            x[rows], y[rows] = found.x, found.y
-        predicted = truth.located(x, y)
-        if isinstance(history, Presence):
-            predicted = OwnPositions(history).placed(truth, x, y)
+                found, _ = countries.predict(model, users[at], self.request, tally).at(own)
+            if isinstance(history, Presence):
+                parts.append(OwnPositions(history.take(at)).answers(found))
+            else:
+                parts.append(own.located(found.x, found.y))
+            positions.append(at)
+        predicted = type(parts[0]).concatenate(parts).take(np.argsort(np.concatenate(positions)))
         shares = plausibility(predicted, history, self.task.cell_visits)
         return score(predicted, truth, self.edition, shares)
 

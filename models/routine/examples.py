@@ -38,7 +38,7 @@ def draw_examples(
     """Episodes of about `training_rows` rows in all, shared evenly among cities and users."""
     cities = [_city_examples(task, settings, seed) for task in tasks]
     examples, rows = [], 0
-    for example in _round_robin(cities):
+    for example in round_robin(cities):
         if rows >= settings.training_rows:
             break
         examples.append(example)
@@ -50,7 +50,7 @@ def count_rows(examples: Sequence[TrainingExample]) -> int:
     return sum(len(example.episode.asked) for example in examples)
 
 
-def _round_robin[T](sources: Sequence[Iterator[T]]) -> Iterator[T]:
+def round_robin[T](sources: Sequence[Iterator[T]]) -> Iterator[T]:
     """The first item of each source, then the second of each, and so on."""
     waiting = deque(sources)
     while waiting:
@@ -72,7 +72,7 @@ def _city_examples(task: Task, settings: RoutineSettings, seed: int) -> Iterator
         _user_episodes(task, int(users[i]), scattered, np.random.default_rng(seeds[i]))
         for i in np.argsort(seeds, kind="stable")
     ]
-    for episode in _round_robin(by_user):
+    for episode in round_robin(by_user):
         yield TrainingExample(episode, PopulationFeatures.of(task, city, episode, settings))
 
 

@@ -1,5 +1,7 @@
 """A ranker's scores in plain words."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
@@ -35,32 +37,38 @@ NO_REASON = "no likelier place is known"
 def candidate_table(candidates: SlotCandidates, ranker: Ranker, answer: Int64s) -> pa.Table:
     """The likeliest candidates of each asked slot, with the two main reasons for each."""
     places, episode = candidates.places, candidates.places.episode
-    log_odds = ranker.log_odds(candidates.lists)
-    probability = probabilities(log_odds)
-    shown = min(SHOWN_CANDIDATES, len(places), log_odds.shape[1])
-    row = np.repeat(np.arange(len(log_odds)), shown)
-    column = top_columns(log_odds, shown).ravel()
-    cells = places.cells[candidates.place[row, column]]
-    effects = _effects(candidates, ranker)[row, column]
-    names = np.array(list(REASONS))
-    main = top_columns(effects, 2)
-    strong = np.take_along_axis(effects, main, axis=1) >= MIN_EFFECT
+    log_odds, effects = ranker.log_odds(candidates.lists), _effects(candidates, ranker)
+    row, column, ranked = likeliest_with_reasons(log_odds, effects, list(REASONS), len(places))
+    cells, asked = places.cells[candidates.place[row, column]], episode.asked[row]
     return pa.table(
         {
-            "d": episode.timeline.day[episode.asked[row]],
-            "t": episode.timeline.slot[episode.asked[row]],
+            "d": episode.timeline.day[asked],
+            "t": episode.timeline.slot[asked],
             "answer x": answer[row, 0],
             "answer y": answer[row, 1],
-            "rank": np.tile(np.arange(1, shown + 1), len(log_odds)),
+            "rank": ranked.pop("rank"),
             "x": cells[:, 0],
             "y": cells[:, 1],
-            "probability": probability[row, column],
-            "reasons": [
-                "; ".join(reasons[kept]) or NO_REASON
-                for reasons, kept in zip(names[main], strong, strict=True)
-            ],
+            **ranked,
         }
     )
+
+
+def likeliest_with_reasons(
+    log_odds: Float32s, effects: Float32s, reasons: list[str], n_places: int
+) -> tuple[Int64s, Int64s, dict[str, Any]]:
+    """The rows and columns of the candidates to show, and their rank, probability and reasons."""
+    shown = min(SHOWN_CANDIDATES, n_places, log_odds.shape[1])
+    row, column = np.repeat(np.arange(len(log_odds)), shown), top_columns(log_odds, shown).ravel()
+    main = top_columns(effects[row, column], 2)
+    strong = np.take_along_axis(effects[row, column], main, axis=1) >= MIN_EFFECT
+    pairs = zip(np.array(reasons)[main], strong, strict=True)
+    columns = {
+        "rank": np.tile(np.arange(1, shown + 1), len(log_odds)),
+        "probability": probabilities(log_odds)[row, column],
+        "reasons": ["; ".join(names[kept]) or NO_REASON for names, kept in pairs],
+    }
+    return row, column, columns
 
 
 def place_table(candidates: SlotCandidates) -> pa.Table:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from nextstop.models.ranking.network import RankerSettings
 from nextstop.models.settings import Settings, Span
 
 
@@ -34,6 +35,10 @@ class RoutineSettings(Settings):
     """DTW neighbours that a short history borrows cells from."""
     short_history_records: int = Field(60, ge=0)
     """A history with fewer records than this is short."""
+
+    @property
+    def ranker(self) -> RankerSettings:
+        return RankerSettings(self.width, self.epochs, self.learning_rate, self.weight_decay)
 
     presets = {
         "effort": {

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from nextstop.models.ranking.candidates import Examples, collect, one_hot
-from nextstop.models.ranking.network import Ranker, RankerSettings, fit_ranker
+from nextstop.models.ranking.network import Ranker, fit_ranker
 from nextstop.models.routine.candidates import SlotCandidates
 from nextstop.models.routine.days import follow_truth
 from nextstop.models.routine.examples import TrainingExample, count_rows
@@ -23,9 +23,6 @@ def fit_rankers(
     seed: int,
 ) -> dict[str, Ranker]:
     """The rankers for each of `cases`: questions with record times (True) and without (False)."""
-    sizes = RankerSettings(
-        settings.width, settings.epochs, settings.learning_rate, settings.weight_decay
-    )
     n_rows, rankers, memory = count_rows(examples), {}, None
     described: list[SlotCandidates] = []
 
@@ -40,11 +37,11 @@ def fit_rankers(
 
     for timed in sorted(cases):
         lists, targets = collect(slot_examples(timed), n_rows, memory)
-        rankers[TIMED if timed else UNTIMED] = fit_ranker(lists, targets, sizes, seed)
+        rankers[TIMED if timed else UNTIMED] = fit_ranker(lists, targets, settings.ranker, seed)
         memory = lists.features
     if described:
         ends = np.cumsum([len(found.place) for found in described])
         log_odds = np.split(rankers[TIMED].log_odds(lists), ends[:-1])
         days = (follow_truth(described.pop(), log_odds.pop()) for _ in examples)
-        rankers[DAY] = fit_ranker(*collect(days, n_rows, memory), sizes, seed)
+        rankers[DAY] = fit_ranker(*collect(days, n_rows, memory), settings.ranker, seed)
     return rankers

@@ -275,12 +275,18 @@ class Forecast(Trajectories):
     top_x: Int16s
     top_y: Int16s
     top_probability: Float32s
+    within: NDArray[np.uint16]
+    """The answer's position in its cell, as `Presence.east` and `north`. Shape (n_rows, 2).
+
+    Zeros leave that to the user's own position there.
+    """
 
     row_types = {
         **Trajectories.row_types,
         "top_x": np.int16,
         "top_y": np.int16,
         "top_probability": np.float32,
+        "within": np.uint16,
     }
 
     @classmethod
@@ -294,4 +300,4 @@ class Forecast(Trajectories):
         """`slots` placed at `x`, `y`. `top` is x, y and probability of the likeliest cells."""
         none: NDArray[Any] = np.empty((slots.n_rows, 0))
         times = slots.grid, slots.ids, slots.offsets, slots.day, slots.slot
-        return cls(*times, x, y, *(top or (none, none, none)))
+        return cls(*times, x, y, *(top or (none, none, none)), np.zeros((len(none), 2), np.uint16))

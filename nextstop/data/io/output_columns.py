@@ -35,10 +35,11 @@ def forecast_table(
     def place(x: Int16s, y: Int16s) -> dict[str, NDArray[Any]]:
         return _degrees(own.placed(trajectories, x, y)) if own else place_columns(grid, x, y)
 
+    answers = own.answers(trajectories) if own else trajectories
     columns = {
         "uid": trajectories.ids.take(trajectories.user_of_rows()),
         **time_columns(grid, trajectories.day, trajectories.slot),
-        **(_degrees(trajectories) if isinstance(trajectories, Presence) else place(x, y)),
+        **(_degrees(answers) if isinstance(answers, Presence) else place(x, y)),
     }
     if zones:
         columns["timezone"] = zones_at(columns["lat"], columns["lng"]).cast(pa.string())

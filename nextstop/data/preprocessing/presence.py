@@ -45,7 +45,7 @@ def presence_rows(fixes: Fixes, elapsed: Float64s, cell: Int32s, grid: Grid) -> 
     inferred = SlotRows(silent, cell[fix], east, north, evidence)
     # Where the clocks go back, an inferred slot may have been recorded too.
     _, first = np.unique(np.append(recorded, silent), return_index=True)
-    return SlotRows._make(np.concatenate(pair)[first] for pair in zip(known, inferred, strict=True))
+    return SlotRows._make(column[first] for column in map(np.append, known, inferred, strict=True))
 
 
 def _silent_slots(fixes: Fixes, key: Int64s) -> tuple[Int64s, Int64s, NDArray[np.uint8]]:

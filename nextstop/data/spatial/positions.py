@@ -1,5 +1,6 @@
 """Answers in degrees: each at the user's own position in its cell, where they have one."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,14 @@ from pyarrow import compute as pc
 
 from nextstop.arrays import Float64s, Int64s
 from nextstop.data.spatial.regions import cell_centers
-from nextstop.data.trajectories import CELL_PARTS, Evidence, Presence, Trajectories, cell_key
+from nextstop.data.trajectories import (
+    CELL_PARTS,
+    Evidence,
+    Forecast,
+    Presence,
+    Trajectories,
+    cell_key,
+)
 
 SPOT_BITS = 3
 """A cell is cut into 8 x 8 spots to find where in it a user is."""
@@ -40,6 +48,14 @@ class OwnPositions:
     def within(self, user: NDArray[Any], x: NDArray[Any], y: NDArray[Any]) -> NDArray[np.uint16]:
         """`Presence.east` and `north` for these users' cells, or the middle. Shape (2, n)."""
         return self._parts[:, pc.index_in(_keys(user, x, y), self._keys).fill_null(-1).to_numpy()]
+
+    def answers(self, rows: Trajectories) -> Presence:
+        """`rows` at the positions that their model chose, and otherwise at the users' own."""
+        placed = self.placed(rows, rows.x, rows.y)
+        if not isinstance(rows, Forecast):
+            return placed
+        east, north = np.where(rows.within.any(axis=1), rows.within.T, [placed.east, placed.north])
+        return replace(placed, east=east, north=north)
 
     def placed(self, rows: Trajectories, x: NDArray[Any], y: NDArray[Any]) -> Presence:
         """`rows`, of the history's users, in these cells and at their own positions there."""
