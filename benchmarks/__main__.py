@@ -39,8 +39,10 @@ def plan(given: argparse.Namespace, work: Path) -> Iterator[list[object]]:
     yield benchmark("scale", work / "cities")
     real = [*flag("--humob", humob), *flag("--yjmob", given.yjmob)]
     yield benchmark("similarity_quality", *real, "--synthetic", 150_000)
-    yield benchmark("routine_quality", *real, *flag("--geolife", given.geolife))
+    yield benchmark("routine_quality", *real)
     if given.geolife:
+        yield ["benchmarks/presence-benchmark", given.geolife, work / "presence"]
+        yield benchmark("presence", work / "presence")
         yield benchmark("destination_runs", trips)
 
 

@@ -23,8 +23,8 @@ from nextstop.data.trips.prefixes import cut_prefixes, split_in_time
 from nextstop.data.trips.reading import read_prefixes, read_trips
 from nextstop.data.trips.trips import Trips
 from nextstop.metrics.destinations import TITLES, TripScores, measure_answers
-from nextstop.models import registry
 from nextstop.models.destination import DestinationModel
+from nextstop.pipelines.tasks import DESTINATIONS
 from nextstop.pipelines.tasks.model_loading import choose_model
 
 OPTIONS = TripOptions(ReadOptions(timezone="Asia/Shanghai"))
@@ -47,14 +47,14 @@ def held_out_sets(history: Trips, later: Trips, seed: int = 0) -> dict[str, Held
     }
 
 
-def validation_exams(bench: Path) -> dict[str, HeldOutTrips]:
+def validation_sets(bench: Path) -> dict[str, HeldOutTrips]:
     """The benchmark's protocol inside history.csv: the history stops where the questions begin."""
     trips = read_trips(bench / "history.csv", OPTIONS)
     split = split_in_time(trips, validation=0.0)
     return held_out_sets(trips.take(split.train), trips.take(split.test))
 
 
-def benchmark_exams(bench: Path) -> dict[str, HeldOutTrips]:
+def benchmark_sets(bench: Path) -> dict[str, HeldOutTrips]:
     """The benchmark's own questions, and with later.csv those of other lengths too."""
     history = read_trips(bench / "history.csv", OPTIONS)
     if (bench / "later.csv").exists():
@@ -94,12 +94,11 @@ def main() -> None:
     parser.add_argument("--validate", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    test_sets = (validation_exams if arguments.validate else benchmark_exams)(arguments.bench)
+    test_sets = (validation_sets if arguments.validate else benchmark_sets)(arguments.bench)
     models = {}
     for choice in arguments.model or MODELS:
-        among = registry.DESTINATION_MODELS
-        models[choice], unfitted = choose_model(choice, None, arguments.seed, choice, among)
-        if unfitted:
+        models[choice] = choose_model(DESTINATIONS, choice, seed=arguments.seed)
+        if not models[choice].is_fitted:
             models[choice].fit(test_sets["prefix 50%"].training)
     for title, held_out in test_sets.items():
         print_scores(title, {name: score(model, held_out) for name, model in models.items()})

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from benchmarks.destination_runs import benchmark_exams, print_scores, score, validation_exams
+from benchmarks.destination_runs import benchmark_sets, print_scores, score, validation_sets
 from nextstop.data.trips.holding_out import HeldOutTrips
 from nextstop.metrics.destinations import TripScores
 from nextstop.models import registry
@@ -129,7 +129,7 @@ def fit_missing(
 def search(arguments: argparse.Namespace) -> dict[tuple[str, bool], str]:
     """Each network's best trial, with the default's additions and in the paper's design."""
     test_sets = {
-        t: held_out for t, held_out in validation_exams(arguments.bench).items() if "prefix" in t
+        t: held_out for t, held_out in validation_sets(arguments.bench).items() if "prefix" in t
     }
     trials = {
         Run(trial(name, number, in_paper_design), 0): (name, in_paper_design)
@@ -151,7 +151,7 @@ def search(arguments: argparse.Namespace) -> dict[tuple[str, bool], str]:
 
 
 def report(tables: Mapping[str, Mapping[str, str]], arguments: argparse.Namespace) -> None:
-    test_sets, seeds = benchmark_exams(arguments.bench), range(arguments.seeds)
+    test_sets, seeds = benchmark_sets(arguments.bench), range(arguments.seeds)
     choices = [choice for rows in tables.values() for choice in rows.values()]
     runs = [Run(choice, seed) for seed in seeds for choice in choices]
     fit_missing(runs, folder := arguments.folder / "report", test_sets, arguments)

@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, get_args
@@ -10,7 +9,6 @@ from typing import Any, get_args
 import numpy as np
 
 from benchmarks.cases import Case, asked, calibration, humob_case, shortened, thinned
-from nextstop.data.io.options import ReadOptions
 from nextstop.data.io.reading import read_records
 from nextstop.data.tasks import Task, hold_out
 from nextstop.data.trajectories import Forecast, Trajectories
@@ -156,15 +154,6 @@ def days(cases: Sequence[Case]) -> None:
     against_slot_mode("No record times", blind)
 
 
-def geolife_case(folder: Path) -> Case:
-    """Users were active in different years, so each is moved by whole weeks to end together."""
-    known = read_records(folder, ReadOptions(timezone="Asia/Shanghai")).observed()
-    known = known.take(np.flatnonzero(known.counts))
-    weeks = (known.day.max() - known.day[known.offsets[1:] - 1]) // 7
-    moved = replace(known, day=known.day + np.repeat(7 * weeks, known.counts))
-    return asked(*hold_out(moved, 21, "forecast"))
-
-
 def main() -> None:
     parts = {part.__name__: part for part in (objectives, efforts, histories, neighbours, days)}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -172,7 +161,6 @@ def main() -> None:
     parser.add_argument("--validation", action="store_true", help="score its days 45-59 instead")
     parser.add_argument("--part", action="append", choices=["rivals", *parts], help="default: all")
     parser.add_argument("--yjmob", type=Path, help="a YJMob100K file, for a masked backtest")
-    parser.add_argument("--geolife", type=Path, help="Geolife's Data folder, or it prepared")
     options = parser.parse_args()
     if options.humob:
         cases = [humob_case(options.humob, city, options.validation) for city in "BC"]
@@ -184,9 +172,6 @@ def main() -> None:
     if options.yjmob:
         case = asked(*hold_out(read_records(options.yjmob).observed(), 7, "masked"))
         against_slot_mode(f"YJMob100K, {len(case[0].users)} users", [case])
-    if options.geolife:
-        case = geolife_case(options.geolife)
-        against_slot_mode(f"Geolife, {len(case[0].users)} users", [case])
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import nextstop
-from benchmarks.destination_runs import benchmark_exams, score
+from benchmarks.destination_runs import benchmark_sets, score
 from nextstop.metrics.intervals import UserMeasure
 from nextstop.models import registry
 from nextstop.pipelines.tuning.records import Search
@@ -57,7 +57,7 @@ def on_test_data(found: Search, settings: dict[str, Any], data: Path, seed: int)
             files, models=[found.model], settings=settings, seed=seed, workers=0, **EVERYONE_MASKED
         )
         return comparison.measures[found.model]
-    exam = benchmark_exams(data)["prefix 50%"]
+    exam = benchmark_sets(data)["prefix 50%"]
     model: Any = registry.create(found.model, settings, seed)
     model.fit(exam.training)
     scores = score(model, exam)

@@ -91,8 +91,8 @@ def predict(
     gpu
         Whether each worker of a network has a GPU.
     **reading
-        How to read the tables: `timezone`, `columns`, `cell_meters`, `slot_minutes`, `date_order`,
-        `coordinates`, `area`, `grid_size` and `encoding`. See docs/data.md.
+        How to read the tables: `timezone`, `times_in`, `columns`, `cell_meters`, `slot_minutes`,
+        `date_order`, `coordinates`, `area`, `grid_size` and `encoding`. See docs/data.md.
 
     Returns
     -------

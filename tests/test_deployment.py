@@ -82,5 +82,5 @@ def test_declared_ranges_admit_only_patches_of_the_releases_under_test():
     pins = dict(re.findall(r"^(.+)==(.+)", (ROOT / "constraints.txt").read_text(), re.MULTILINE))
     for need in map(Requirement, project["dependencies"]):
         tested = Version(pins[need.name])
-        assert [clause.version for clause in need.specifier] == [str(tested)]
+        assert [Version(clause.version) for clause in need.specifier] == [tested]
         assert f"{tested.major}.{tested.minor + 1}" not in need.specifier or need.name == "tzdata"

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextstop.arrays import Float32s
+from nextstop.data.preprocessing.time_zones import DAY_SECONDS
 from nextstop.data.trips.history import EarlierTrips
-from nextstop.data.trips.trips import DAY_SECONDS
 from nextstop.models.ranking.candidates import Features
 from nextstop.models.route.index import TripSummaries
 from nextstop.models.route.matching import PREFIX_CORNERS

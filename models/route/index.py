@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nextstop.arrays import Float32s, Int32s, Int64s, read_only
+from nextstop.data.preprocessing.time_zones import DAY_SECONDS
 from nextstop.data.spatial.distances import to_space
 from nextstop.data.trips.history import EarlierTrips, Timeline
 from nextstop.data.trips.lookup import Pairs, PlaceIndex, others_through
-from nextstop.data.trips.trips import DAY_SECONDS, Trips, weekday
+from nextstop.data.trips.trips import Trips, weekday
 from nextstop.models.route.matching import TRIP_CORNERS
 from nextstop.models.route.paths import Polylines
 

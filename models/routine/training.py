@@ -14,6 +14,7 @@ from nextstop.models.routine.settings import RoutineSettings
 
 TIMED, UNTIMED, DAY = "timed-slots", "untimed-slots", "days"
 """The rankers: of slots known to have a record, of any slot, and of a day in progress."""
+MAX_DECAY = 3.0
 
 
 def fit_rankers(
@@ -24,6 +25,9 @@ def fit_rankers(
 ) -> dict[str, Ranker]:
     """The rankers for each of `cases`: questions with record times (True) and without (False)."""
     n_rows, rankers, memory = count_rows(examples), {}, None
+    # Too few records to fill the budget are each asked many times, and soon learned by heart.
+    decay = settings.weight_decay * max(settings.training_rows / n_rows, 1) ** 2
+    sizes = replace(settings.ranker, weight_decay=min(decay, max(settings.weight_decay, MAX_DECAY)))
     described: list[SlotCandidates] = []
 
     def slot_examples(timed: bool) -> Iterator[Examples]:
@@ -37,11 +41,11 @@ def fit_rankers(
 
     for timed in sorted(cases):
         lists, targets = collect(slot_examples(timed), n_rows, memory)
-        rankers[TIMED if timed else UNTIMED] = fit_ranker(lists, targets, settings.ranker, seed)
+        rankers[TIMED if timed else UNTIMED] = fit_ranker(lists, targets, sizes, seed)
         memory = lists.features
     if described:
         ends = np.cumsum([len(found.place) for found in described])
         log_odds = np.split(rankers[TIMED].log_odds(lists), ends[:-1])
         days = (follow_truth(described.pop(), log_odds.pop()) for _ in examples)
-        rankers[DAY] = fit_ranker(*collect(days, n_rows, memory), settings.ranker, seed)
+        rankers[DAY] = fit_ranker(*collect(days, n_rows, memory), sizes, seed)
     return rankers

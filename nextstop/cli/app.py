@@ -1,5 +1,7 @@
 """The `nextstop` program: it calls a command's function, prints the result, and ends tidily."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -86,6 +88,7 @@ def main(arguments: list[str] | None = None) -> None:
     log, handler = logging.getLogger("nextstop"), logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    atexit.register(gc.freeze)  # Scanning torch's objects for cycles at exit takes half a second.
     try:
         with exit_on_sigterm():
             app(arguments, prog_name="nextstop")

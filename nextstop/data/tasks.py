@@ -19,6 +19,8 @@ from nextstop.errors import InputError
 Protocol = Literal["masked", "forecast", "next-step"]
 
 STALE_DAYS = 14
+MIN_PRIVATE_USERS = 5
+"""Published counts show no sign of a country's calendar unless this many users keep it."""
 PARTITION_ROWS = 1 << 22
 MAX_FORECAST_DAYS = 366
 MAX_HIDDEN_USERS = 3000
@@ -63,7 +65,8 @@ class Task:
     @cached_property
     def by_country(self) -> list[tuple[Int64s, Task]]:
         """The users of each country, and the same question for them alone, with their days off."""
-        groups = by_country(self.home_zones, self.history.n_users) if self.home_zones else {}
+        least = MIN_PRIVATE_USERS if self.private else 1
+        groups = by_country(self.home_zones, self.history.n_users, least) if self.home_zones else {}
         if len(groups) < 2:
             return [(np.arange(self.history.n_users), self)]
         return [(members, self._of_country(members, name)) for name, members in groups.items()]

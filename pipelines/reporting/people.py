@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from nextstop.arrays import Float64s, Int64s
 from nextstop.data.io.tables.columns import counted
-from nextstop.data.trajectories import Trajectories
+from nextstop.data.trajectories import Evidence, Presence, Trajectories
 from nextstop.data.trips.places import find_ids
 from nextstop.metrics.regularity import TOP_CELLS, regularity
 from nextstop.metrics.scores import MEASURES
@@ -48,6 +48,8 @@ def _calendars(
         for title, rows in own.items()
     }
     shown = {title: rows.where(np.isin(rows.day, days[title])) for title, rows in own.items()}
+    if isinstance(history := shown.get("History"), Presence):
+        shown["History"] = history.up_to(Evidence.LONG_SILENCE)
     paths = [path_of_cells(rows.grid, rows.x, rows.y) for rows in shown.values()]
     points = np.concatenate([np.column_stack([path.x, path.y]) for path in paths])
     places, place, visits = np.unique(points, axis=0, return_inverse=True, return_counts=True)
@@ -64,6 +66,7 @@ def _calendars(
 def _history_facts(history: Trajectories | None) -> dict[str, Any]:
     if history is None:
         return {"history": "none"}
+    history = history.up_to(Evidence.RECORDED) if isinstance(history, Presence) else history
     days = len(np.unique(history.day))
     return {
         "history": f"{counted(history.n_rows, 'record')} on {counted(days, 'day')}",

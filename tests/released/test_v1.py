@@ -11,7 +11,9 @@ from pages import frames, payload
 
 import nextstop
 from nextstop.data.io.output_columns import forecast_table
-from nextstop.data.io.reading import read_records
+from nextstop.data.io.prepared import read_prepared
+from nextstop.data.io.reading import read_records, recorded
+from nextstop.data.io.storage import Location
 
 V1 = Path(__file__).parent / "v1"
 CITY, GPS = V1 / "city/data.csv.gz", V1 / "gps.csv.gz"
@@ -40,7 +42,8 @@ def test_prepared_challenge_data_has_every_row():
 
 
 def test_prepared_gps_data_has_every_point_in_its_cell_and_slot():
-    table, points = forecast_table(read_records(V1 / "prepared/gps")), pd.read_csv(GPS, dtype=str)
+    table = forecast_table(recorded(read_records(V1 / "prepared/gps")))
+    points = pd.read_csv(GPS, dtype=str)
     local = pd.to_datetime(points.datetime).dt.tz_convert("Europe/Zurich").dt.tz_localize(None)
     assert table["uid"].to_pylist() == points.uid.tolist()
     assert table["datetime"].to_pylist() == local.dt.floor("30min").tolist()
@@ -116,7 +119,7 @@ def test_a_manifest_explains_the_very_answers_of_a_gps_forecast():
 def test_a_gps_forecast_is_scored_on_the_grid_of_its_manifest():
     scores = nextstop.evaluate(V1 / "forecasts/gps.parquet", GPS).as_dict()
     forecast = pd.read_parquet(V1 / "forecasts/gps.parquet")
-    truth = forecast_table(read_records(V1 / "prepared/gps")).to_pandas()
+    truth = forecast_table(read_prepared(Location.of(V1 / "prepared/gps"))).to_pandas()
     both = truth.merge(forecast, on=["uid", "datetime"])
     right = (both.lat_x == both.lat_y) & (both.lng_x == both.lng_y)
     assert (scores["rows"], scores["accuracy"]) == (len(both), pytest.approx(right.mean()))

@@ -9,11 +9,12 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 
-from nextstop.data.grid import Grid
 from nextstop.data.io.output_columns import forecast_table
+from nextstop.data.spatial.regions import covering
 from nextstop.data.trajectories import Trajectories
 
-ZURICH = Grid(crs="EPSG:32632", origin_meters=(415_000, 5_197_000), first_date=date(2024, 4, 1))
+_CORNERS = np.array([46.9, 47.8]), np.array([7.9, 9.2])
+ZURICH = covering(*_CORNERS, 500).model_copy(update={"first_date": date(2024, 4, 1)})
 
 
 def payload(path):

@@ -10,13 +10,15 @@ from nextstop.data.trajectories import Evidence
 from nextstop.models.ranking.candidates import ABSENT, CandidateLists, prior_of
 from nextstop.models.routine.presence.places import EVIDENCE_WEIGHTS, Places
 
-UNSEEN_WEIGHT, NEW_PLACE_SHARE = 0.3, 0.01
-"""In the built-in score, "elsewhere" has the weight of this many rows, and this share of all."""
+VIEW_PRIOR = 0.3
+"""A pseudo-count added to each view's total weight, which shrinks a view with few rows."""
+SHARPENING, NEW_PLACE_WEIGHT = 1.1, 1.5
+"""The built-in score raises weights to this power, and gives "elsewhere" this weight."""
 OTHER_KIND = 0.3
 """What a working day counts for on a day off, and the reverse."""
 MAX_OTHER_ROWS, MAX_OTHER_PER_SCATTERED = 0.5, 2.0
 """Limits on all such rows together, so that they never outvote a regular weekend."""
-NIGHT_WEIGHT = 0.05
+NIGHT_WEIGHT = 0.06
 """How much late evenings and nights say of a night for which there is no other evidence."""
 
 
@@ -57,7 +59,7 @@ def candidate_lists(
     counts = _view_counts(places, place, day, slot)
     counts[0] += _from_other_days(counts[0], counts[1])
     totals = counts.sum(axis=2, keepdims=True)
-    shares = counts[..., :n] / (totals * (1 + NEW_PLACE_SHARE) + UNSEEN_WEIGHT)
+    shares = counts[..., :n] / (totals + VIEW_PRIOR)
     km = places.km_apart
     near = np.exp(-(np.minimum(km * np.float32(1000 / rows.grid.cell_meters), 20) ** 2))
 
@@ -95,7 +97,11 @@ def candidate_lists(
     for index, column in enumerate(features.values()):
         values[:, index, :n] = column
     prior = np.full((len(day), size), ABSENT)
-    prior[:, :n] = prior_of(shares[0] + np.float32(1e-6))
+    raised = counts[0] ** SHARPENING
+    seen = totals[0] / (totals[0] + NEW_PLACE_WEIGHT)
+    prior[:, :n] = prior_of(
+        raised[:, :n] / raised.sum(axis=1, keepdims=True) * seen + np.float32(1e-6)
+    )
     return CandidateLists(values.mT, np.array(context, np.float32).T, prior, tuple(features))
 
 
@@ -151,9 +157,9 @@ def _hour_weights(n_slots: int) -> dict[str, Float32s]:
     apart = abs((hour[:, None] - hour + 12) % 24 - 12)
     # People sleep where they were late in the evening, not where they first check in.
     is_night, is_late = (hour >= 23) | (hour < 6), (hour >= 19) | (hour < 5)
-    night = NIGHT_WEIGHT * np.outer(is_night, is_late)
+    tail = np.where(is_night[:, None], NIGHT_WEIGHT * is_late, 0.05 * np.exp(-apart / 4))
     weights = {
-        "usual": np.exp(-apart / 0.7) + 0.05 * np.exp(-apart / 4) + 0.002 + night,
+        "usual": np.exp(-apart / 0.7) + tail + 0.002,
         "narrow": np.exp(-apart / 0.25),
         "wide": np.exp(-apart / 2.5),
         "any": np.full_like(apart, 0.1),

@@ -19,8 +19,8 @@ from nextstop.models.routine.settings import RoutineSettings
 PRESENCE = "presence"
 """The name under which the ranker is saved."""
 ASKED_DAYS = 7
-ASKED_SHARE = 0.25
-"""The share of those days' rows that are asked. Neighbouring slots teach much the same."""
+MIN_ASKED_SHARE = 0.25
+"""Neighbouring slots teach much the same, so with data enough only this share is asked."""
 MIN_EPISODE_ROWS = 40
 """The fewest rows that an episode counts for in the budget."""
 MIDDAY_SHARE = 0.2
@@ -40,10 +40,9 @@ def fit_presence(tasks: Sequence[Task], settings: RoutineSettings, seed: int) ->
         return None
     lists, targets = collect((examples.pop() for _ in range(len(examples))), n_rows)
     # The rows of a stay repeat each other, so a ranker of the full size is overconfident.
-    width, decay = max(settings.width // 4, 2), 3 * settings.weight_decay
-    return fit_ranker(
-        lists, targets, replace(settings.ranker, width=width, weight_decay=decay), seed
-    )
+    decay = 3 * settings.weight_decay * max(MIN_ASKED_SHARE * settings.training_rows / n_rows, 1)
+    sizes = replace(settings.ranker, width=max(settings.width // 4, 2), weight_decay=min(decay, 5))
+    return fit_ranker(lists, targets, sizes, seed)
 
 
 def _city_examples(task: Task, settings: RoutineSettings, seed: int) -> Iterator[Examples]:
@@ -52,10 +51,14 @@ def _city_examples(task: Task, settings: RoutineSettings, seed: int) -> Iterator
     most = settings.training_rows // MIN_EPISODE_ROWS + 1
     users = sample_users(history.ids, np.flatnonzero(history.counts > 1), most, seed)
     seeds = user_seeds(history.ids.take(users), seed)
+    # A row may be asked from a cut on any of the days before it.
+    available = np.count_nonzero(history.evidence <= Evidence.SHORT_SILENCE) * ASKED_DAYS / 2
+    least = MIN_ASKED_SHARE * min(48 / history.grid.slots_per_day, 1)
+    share = max(least, MIN_ASKED_SHARE * settings.training_rows / available)
     return round_robin(
         [
             _user_examples(
-                history.between(users[i], users[i] + 1), task.days_off, settings, seeds[i]
+                history.between(users[i], users[i] + 1), task.days_off, share, settings, seeds[i]
             )
             for i in np.argsort(seeds, kind="stable")
         ]
@@ -63,7 +66,7 @@ def _city_examples(task: Task, settings: RoutineSettings, seed: int) -> Iterator
 
 
 def _user_examples(
-    rows: Presence, days_off: Bools, settings: RoutineSettings, seed: int
+    rows: Presence, days_off: Bools, share: float, settings: RoutineSettings, seed: int
 ) -> Iterator[Examples]:
     rng, day = np.random.default_rng(seed), rows.grid.slots_per_day
     sure = with_quiet_days_off(rows, days_off).up_to(Evidence.SHORT_SILENCE)
@@ -71,7 +74,7 @@ def _user_examples(
         cut = cut_day * day + int(rng.integers(day) * (rng.random() < MIDDAY_SHARE))
         time = sure.time()
         is_asked = (time >= cut) & (time < cut + ASKED_DAYS * day)
-        asked = sure.where(is_asked & (rng.random(len(time)) < ASKED_SHARE * 48 / max(day, 48)))
+        asked = sure.where(is_asked & (rng.random(len(time)) < share))
         if asked.n_rows:
             places = Places.of(rows.before(cut), days_off, settings.candidates)
             found = (places.cells[:, 0] == asked.x[:, None]) & (

@@ -20,7 +20,6 @@ from nextstop.errors import InputError
 
 PREPARED_FILE = "prepared.json"
 SHARD_ROWS = 1 << 22
-ROW_BYTES = 9
 
 _SHARD_NAME = re.compile(r"shard-\d{5,}-[0-9a-f]{12}\.parquet")
 
@@ -85,9 +84,10 @@ def read_prepared(folder: Location) -> Records:
     from pyarrow import parquet
 
     described = Prepared.read(folder / PREPARED_FILE)
-    if excess := excess_rows(described.rows, ROW_BYTES, memory_bytes()):
-        raise InputError(f"{folder} {excess}")
     kind = Presence if described.grid.regions else Records
+    row_bytes = sum(np.dtype(dtype).itemsize for dtype in kind.row_types.values())
+    if excess := excess_rows(described.rows, row_bytes, memory_bytes()):
+        raise InputError(f"{folder} {excess}")
     columns: dict[str, Any] = {
         name: np.empty(described.rows, dtype) for name, dtype in kind.row_types.items()
     }

@@ -26,12 +26,16 @@ def home_zones(history: Trajectories) -> dict[str, Int64s]:
     return {zones.dictionary[n].as_py(): users[home == n] for n in np.unique(home).tolist()}
 
 
-def by_country(zones: dict[str, Int64s], n_users: int) -> dict[str | None, Int64s]:
-    """All users, by country, the largest first. Those with no record count with the largest."""
+def by_country(zones: dict[str, Int64s], n_users: int, least: int = 1) -> dict[str | None, Int64s]:
+    """All users, by country, the largest first.
+
+    That one also gets those with no record, and those of a country with fewer than `least` users.
+    """
     groups: dict[str | None, Int64s] = {}
     for zone, users in sorted(zones.items()):
         country = country_of(zone)
         groups[country] = np.union1d(groups.get(country, users), users)
     largest, *others = sorted(groups, key=lambda country: -len(groups[country]))
+    others = [country for country in others if len(groups[country]) >= least]
     rest = np.concatenate([np.empty(0, np.int64), *(groups[country] for country in others)])
     return {largest: np.setdiff1d(np.arange(n_users), rest)} | {c: groups[c] for c in others}

@@ -92,6 +92,11 @@ class Recovered(Located):
     """Seconds since 1970, counted as `Points.arrival` counts them."""
 
     def table(self, prefixes: Trips) -> pa.Table:
-        when = pa.array(self.arrival, pa.timestamp("s", prefixes.layout.timezone))
+        seconds, zone = self.arrival, prefixes.layout.timezone
+        if zone is None:  # Times without a zone are on the local clock.
+            seconds = seconds + np.repeat(
+                prefixes.points.clock_shift[prefixes.last], np.diff(self.offsets)
+            )
+        when = pa.array(seconds, pa.timestamp("s", zone))
         columns = self._columns(prefixes, datetime=when)
         return pa.table(columns | {"probability": self.probability.round(6)})

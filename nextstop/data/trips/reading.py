@@ -11,7 +11,7 @@ from nextstop.data.io.challenge import is_challenge
 from nextstop.data.io.options import ReadOptions
 from nextstop.data.io.points import on_local_clocks
 from nextstop.data.io.prepared import is_prepared
-from nextstop.data.io.reading import read_records
+from nextstop.data.io.reading import read_records, recorded
 from nextstop.data.io.storage import Location
 from nextstop.data.io.tables import Source, TableInput, is_path
 from nextstop.data.io.tables.columns import counted, shown
@@ -107,7 +107,7 @@ def _reading(options: TripOptions, layout: TripLayout) -> ReadOptions:
 def _rows(given: TableInput, options: TripOptions, layout: TripLayout, whole: bool) -> TripRows:
     reading = _reading(options, layout)
     if is_path(given) and is_prepared(Location.of(given)):
-        return record_rows(read_records(given, options.reading).observed(), str(given))
+        return record_rows(recorded(read_records(given, options.reading)).observed(), str(given))
     source = Source(given, reading, TRIP_ROLES)
     if holds_rides(source):
         return ride_rows(source, layout.context, whole)
@@ -119,7 +119,7 @@ def _rows(given: TableInput, options: TripOptions, layout: TripLayout, whole: bo
             )
         if layout.context:
             raise InputError(f"{source} is in grid cells, and such data has no --context.")
-        return record_rows(read_records(given, reading).observed(), str(source))
+        return record_rows(recorded(read_records(given, reading)).observed(), str(source))
     return point_rows(source, layout.context)
 
 

@@ -22,7 +22,7 @@ from nextstop.arrays import (
     rows_of_groups,
 )
 from nextstop.data.io.documents import Document
-from nextstop.data.preprocessing.time_zones import DAY_SECONDS as DAY_SECONDS
+from nextstop.data.preprocessing.time_zones import DAY_SECONDS
 from nextstop.data.trips.places import Features, Places
 
 

@@ -139,8 +139,7 @@ def test_a_geolife_folder_is_in_utc_and_its_folders_are_the_users(tmp_path):
     (tmp_path / "Data/010/labels.txt").write_text("Start Time\tEnd Time\n")
     (row,) = table_of(tmp_path, timezone="Asia/Shanghai").to_pylist()
     assert (row["uid"], row["datetime"]) == ("010", datetime(2008, 10, 23, 10, 30))
-    with pytest.raises(InputError, match=r"20081023\.plt, line 7: datetime is in UTC"):
-        read_records(tmp_path)
+    assert table_of(tmp_path).to_pylist() == [row]
 
 
 def test_columns_of_any_name_and_a_single_persons_file(tmp_path):
@@ -173,8 +172,6 @@ def test_strays_are_dropped_and_counted_and_change_nothing_else(tmp_path, caplog
         ("ann", START, 0, 0),
         ("ann", START, 400, 8.5),
         ("ann", START, None, 8.5),
-        ("ann", START, -47.37, -171.46),
-        ("tourist", START, 40.7, -74.0),
     ]
     frame = walk()
     pd.concat([frame, pd.DataFrame(strays, columns=frame.columns)]).to_csv(tmp_path / "gps.csv")
@@ -183,13 +180,11 @@ def test_strays_are_dropped_and_counted_and_change_nothing_else(tmp_path, caplog
     assert records.grid == read_records(frame).grid
     assert forecast_table(records) == table_of(frame)
     for fact in (
-        "kept 400 of 408 points",
+        "kept 400 of 406 points",
         "2 points with a stray time, over a year from the rest",
         "gps.csv, line 402",
         "1 point without a time",
         "3 points with no, impossible or 0,0 coordinates",
-        "2 points too far away",
-        "left out 1 user with no point kept: tourist",
     ):
         assert fact in caplog.text
 
@@ -200,12 +195,15 @@ def test_a_user_whose_points_have_no_position_stays_with_no_records():
     assert dict(zip(records.ids.to_pylist(), records.counts, strict=True))["ann"] == 0
 
 
-def test_two_distant_regions_are_refused_until_one_is_chosen():
-    both = pd.concat([walk(), walk((37.98, 23.73), 300)])
-    with pytest.raises(InputError, match=r"43% of the points.*--cell-meters.*--area"):
-        table_of(both)
-    assert table_of(both, area="47,8,48,9") == table_of(walk())
-    assert max(table_of(both, cell_meters=2000)["lng"].to_pylist()) > 20
+def test_distant_regions_are_all_kept_and_each_is_as_it_would_be_alone():
+    centres = {"": ZURICH, "a": (37.98, 23.73), "b": (-33.87, 151.21), "c": (64.15, -21.94)}
+    parts = [walk(at).assign(uid=lambda rows, n=n: n + rows.uid) for n, at in centres.items()]
+    together = table_of(pd.concat(parts)).to_pandas()
+    alone = pd.concat(table_of(part).to_pandas() for part in parts)
+    pd.testing.assert_frame_equal(
+        together, alone.sort_values(["uid", "datetime"], ignore_index=True)
+    )
+    assert table_of(pd.concat(parts), area="47,8,48,9") == table_of(walk())
 
 
 def test_a_span_past_the_limit_is_refused():
@@ -252,7 +250,7 @@ def test_geometries_other_than_points_are_refused(tmp_path):
 
 def test_a_given_grid_is_kept_and_a_pair_loses_no_truth():
     past = read_records(walk(), ReadOptions(timezone="Europe/Zurich", cell_meters=300))
-    later = walk((47.40, 8.58), seed=1).rename(columns={"uid": "who"})
+    later = walk((47.45, 8.65), seed=1).rename(columns={"uid": "who"})
     later["datetime"] += timedelta(days=2)
     options = ReadOptions(columns={"uid": "who"})
     clipped = read_records(later, options, past.grid)

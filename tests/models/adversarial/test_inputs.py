@@ -66,7 +66,7 @@ def test_validation_takes_the_last_days_and_training_the_rest(task):
 
 def test_a_rank_holds_only_its_own_users_records(task):
     plan = registry.create("adversarial").plan([task])
-    held = [len(plan.share(rank, 3).lessons[0].training.timelines.rows) for rank in range(3)]
+    held = [len(plan.share(rank, 3).units[0].training.timelines.rows) for rank in range(3)]
     assert sum(held) == task.history.n_rows
     assert max(held) < task.history.n_rows / 2
 

@@ -77,10 +77,10 @@ def test_training_stops_early_and_returns_the_best_epoch(tmp_path):
 
 def test_each_unit_stops_by_itself(tmp_path):
     settings = {"epochs": 6, "patience": 2, "learning_rate": 0.003}
-    plan, (worsening,) = line_plan(**settings), line_plan(validation_slope=-3).lessons
+    plan, (worsening,) = line_plan(**settings), line_plan(validation_slope=-3).units
     plan = replace(
         plan,
-        lessons=[
+        units=[
             replace(worsening, name="worsening", learner=plan.units[0].learner),
             *plan.units,
         ],
@@ -92,7 +92,7 @@ def test_each_unit_stops_by_itself(tmp_path):
 def test_without_validation_examples_every_epoch_runs(tmp_path):
     plan = line_plan(patience=1)
     none = Points(np.zeros(9, np.int64), np.empty(0))
-    plan = replace(plan, lessons=[replace(plan.units[0], validation=none)])
+    plan = replace(plan, units=[replace(plan.units[0], validation=none)])
     run_plan(plan, folder=Location.of(tmp_path))
     assert len(metrics(tmp_path)) == 5
 
@@ -125,7 +125,7 @@ def test_a_damaged_or_newer_checkpoint_is_refused(tmp_path):
     (tmp_path / "checkpoints/line-epoch-1.safetensors").write_bytes(b"cut short")
     with pytest.raises(InputError, match="is damaged"):
         run_plan(plan, folder=folder)
-    (tmp_path / "checkpoints/checkpoint.json").write_text(json.dumps({"format_version": 2}))
+    (tmp_path / "checkpoints/checkpoint.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(InputError, match="Upgrade"):
         run_plan(plan, folder=folder)
 
@@ -133,7 +133,7 @@ def test_a_damaged_or_newer_checkpoint_is_refused(tmp_path):
 @given(users=st.integers(1, 30), ranks=st.integers(1, 6))
 def test_shares_hold_every_example_once_and_are_balanced(users, ranks):
     plan = line_plan(users)
-    shares = [plan.share(rank, ranks).lessons[0] for rank in range(ranks)]
+    shares = [plan.share(rank, ranks).units[0] for rank in range(ranks)]
     everything = plan.units[0].training
     assert sorted(np.concatenate([s.validation.x for s in shares])) == sorted(everything.x)
     sizes = [len(share.training.x) for share in shares]
