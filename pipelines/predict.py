@@ -38,7 +38,7 @@ log = logging.getLogger("nextstop")
 
 TRADE_OFFS = {
     "geobleu": "whole days that score well; it gives up some exact-cell accuracy",
-    "accuracy": "the likeliest cell in each slot",
+    "accuracy": "the likeliest place in each slot",
     "distance": "the least expected distance; it gives up some exact-cell accuracy",
 }
 

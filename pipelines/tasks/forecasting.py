@@ -13,8 +13,9 @@ from nextstop.data.io.inputs import naming
 from nextstop.data.io.reading import read_records
 from nextstop.data.io.tables import TableInput
 from nextstop.data.io.tables.columns import counted
+from nextstop.data.preprocessing.horizon import last_real_day
 from nextstop.data.tasks import Protocol, Task, hold_out, training_task, training_tasks
-from nextstop.data.trajectories import Presence, Records, Trajectories
+from nextstop.data.trajectories import Evidence, Presence, Records, Trajectories
 from nextstop.data.trips.options import TripOptions
 from nextstop.errors import InputError, unknown_name
 from nextstop.metrics.scores import Edition, day_offsets, titles
@@ -145,7 +146,11 @@ def _hide_last_days(
     records: Records, protocol: Protocol, hiding: HoldOutOptions
 ) -> tuple[Task, Trajectories]:
     """By default `DEFAULT_DAYS` are hidden, or a quarter of the days if that is fewer."""
-    observed = _without_dwindling_end(records.observed())
+    observed = records.observed()
+    if isinstance(observed, Presence) and observed.n_rows:
+        last_day = last_real_day(observed.up_to(Evidence.RECORDED))
+        observed = observed.before((last_day + 1) * observed.grid.slots_per_day)
+    observed = _without_dwindling_end(observed)
     span = int(observed.day.max(initial=0)) - int(records.day.min()) + 1
     days = max(min(DEFAULT_DAYS, span // 4), 1) if hiding.days is None else hiding.days
     task, truth = hold_out(observed, days, protocol, hiding.users, hiding.seed)

@@ -28,9 +28,11 @@ class RowFilter:
         self.keep = np.ones(len(points.lat), np.bool_)
         self.dropped: list[str] = []
         self.drop(np.isnan(points.time.local), "without a time")
-        timed = self.users()
-        self.drop(np.isnan(points.lat), "with no, impossible or 0,0 coordinates")
-        self.never_placed = timed & ~self.users()
+        unplaced = np.isnan(points.lat)
+        timed = self.users() if unplaced.any() else None
+        self.drop(unplaced, "with no, impossible or 0,0 coordinates")
+        nobody = np.zeros(len(points.users.values), np.bool_)
+        self.never_placed = nobody if timed is None else timed & ~self.users()
         self.drop(~points.usable, "outside --area")
 
     def drop(self, bad: Bools, reason: str) -> None:

@@ -11,13 +11,13 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from nextstop.arrays import Bools, Float32s, Float64s, Int32s, Int64s, group_of_rows, offsets_of
+from nextstop.arrays import Bools, Float64s, Int32s, Int64s, group_of_rows
 from nextstop.compiled import kernel
 from nextstop.data.preprocessing.cleaning import RowFilter
-from nextstop.data.spatial.distances import KM_PER_DEGREE
+from nextstop.data.spatial.nearness import is_within
 
 HOUR = 3600.0
-SAME_PLACE_METERS = 300.0
+SAME_PLACE_KM = 0.3
 """A silence that ends this near to where it began may be a stay."""
 BRIDGED_SECONDS = 3 * HOUR
 """Such a silence is a stay for any source if it is no longer than this."""
@@ -54,16 +54,15 @@ class Fixes:
     @classmethod
     def of(cls, cleaned: RowFilter) -> Fixes:
         """The points that are kept. The order of the table's rows never matters."""
-        points = cleaned.points
+        points, codes = cleaned.points, cleaned.points.users.codes
         row = np.flatnonzero(cleaned.keep)
-        if (np.diff(user := points.users.codes[row]) < 0).any():
+        if ((user := codes[cleaned.kept_rows()])[1:] < user[:-1]).any():
             row = row[np.argsort(user, kind="stable")]
-        _sort_each_user(row, points.users.codes, points.time.instant, points.lat, points.lng)
-        instant, local, lasts = (
-            points.time.instant[row],
-            points.time.local[row],
-            np.zeros(len(row), np.bool_),
+        offsets = _sort_each_user(
+            row, codes, len(points.users.values), points.time.instant, points.lat, points.lng
         )
+        instant, lasts = points.time.instant[row], np.zeros(len(row), np.bool_)
+        local = instant if points.time.local is points.time.instant else points.time.local[row]
         if points.end:
             end, shift = points.end.instant[row], (points.end.local - points.end.instant)[row]
             # A stay ends at the latest when the user's next one begins.
@@ -74,19 +73,9 @@ class Fixes:
                 np.stack(pair, 1).ravel() for pair in ((instant, end), (local, local_end))
             )
             row, lasts = np.repeat(row, 2), np.arange(2 * len(row)) % 2 == 0
-        offsets = offsets_of(
-            np.bincount(points.users.codes[row], minlength=len(points.users.values))
-        )
-        return cls(
-            points.users.values,
-            offsets,
-            instant,
-            local,
-            points.lat[row],
-            points.lng[row],
-            lasts,
-            row,
-        )
+            offsets = 2 * offsets
+        lat, lng = points.lat[row], points.lng[row]
+        return cls(points.users.values, offsets, instant, local, lat, lng, lasts, row)
 
     @cached_property
     def user(self) -> Int32s:
@@ -95,14 +84,10 @@ class Fixes:
     @cached_property
     def silence(self) -> Float64s:
         """Seconds until the user's next fix, and infinity after the last."""
-        seconds = np.append(np.diff(self.instant), np.inf)
+        seconds = np.empty_like(self.instant)
+        np.subtract(self.instant[1:], self.instant[:-1], out=seconds[:-1])
         seconds[self.offsets[1:] - 1] = np.inf
         return seconds
-
-    @cached_property
-    def step_meters(self) -> Float32s:
-        """The distance to the next fix."""
-        return _steps(self.lat, self.lng)
 
     @cached_property
     def is_tracked(self) -> Bools:
@@ -114,50 +99,53 @@ class Fixes:
     @cached_property
     def is_followed(self) -> Bools:
         """Whether the silence after each fix says anything of where the user was."""
-        limit = np.where(self.is_tracked, MAX_SILENCE_SECONDS, BRIDGED_SECONDS)
-        return self.lasts | (self.silence <= np.repeat(limit, np.diff(self.offsets)))
+        is_tracked = np.repeat(self.is_tracked, np.diff(self.offsets))
+        is_short = self.silence <= BRIDGED_SECONDS
+        return self.lasts | is_short | is_tracked & (self.silence <= MAX_SILENCE_SECONDS)
 
     @cached_property
     def stays_on(self) -> Bools:
         """Whether the user stayed at each fix until the next one."""
-        return self.is_followed & (self.step_meters <= SAME_PLACE_METERS)
+        return self.is_followed & _ends_nearby(self.lat, self.lng)
 
 
 @kernel
 def _sort_each_user(
-    order: Int64s, user: Int32s, instant: Float64s, lat: Float64s, lng: Float64s
-) -> None:
-    """Sort `order`, which lists rows user by user, by time and then by position."""
-    first, is_sorted = 0, True
-    for row in range(1, len(order) + 1):
-        if row < len(order) and user[order[row]] == user[order[first]]:
-            this, last = order[row], order[row - 1]
-            is_sorted &= (instant[this], lat[this], lng[this]) >= (
-                instant[last],
-                lat[last],
-                lng[last],
-            )
-            continue
-        if not is_sorted:
-            own = order[first:row]
-            for key in (lng, lat, instant):
-                own[:] = own[np.argsort(key[own], kind="mergesort")]
-        first, is_sorted = row, True
-
-
-@kernel(inline="always")
-def meters_apart(lat: Float64s, lng: Float64s, one: int, other: int) -> float:
-    """The distance between two fixes on a flat map, which is exact enough within a city."""
-    east = ((lng[other] - lng[one] + 180) % 360 - 180) * np.cos(np.radians(lat[one]))
-    return float(np.sqrt(east**2 + (lat[other] - lat[one]) ** 2) * 1000 * KM_PER_DEGREE)
+    order: Int64s, user: Int32s, n_users: int, instant: Float64s, lat: Float64s, lng: Float64s
+) -> Int64s:
+    """Sort `order`, which lists rows user by user, by time and then position. Returns offsets."""
+    offsets = np.zeros(n_users + 1, np.int64)
+    for row in order:
+        offsets[user[row] + 1] += 1
+    offsets = offsets.cumsum()
+    for number in range(n_users):
+        own, first = order[offsets[number] : offsets[number + 1]], 0
+        _sort_by(own, instant)
+        for stop in range(1, len(own) + 1):
+            if stop == len(own) or instant[own[stop]] != instant[own[first]]:
+                if stop - first > 1:
+                    _sort_by(own[first:stop], lng)
+                    _sort_by(own[first:stop], lat)
+                first = stop
+    return offsets
 
 
 @kernel
-def _steps(lat: Float64s, lng: Float64s) -> Float32s:
-    meters = np.zeros(len(lat), np.float32)
+def _sort_by(rows: Int64s, key: Float64s) -> None:
+    """A stable sort, which costs one pass where the rows are in order already."""
+    for index in range(1, len(rows)):
+        if key[rows[index]] < key[rows[index - 1]]:
+            rows[:] = rows[np.argsort(key[rows], kind="mergesort")]
+            return
+
+
+@kernel
+def _ends_nearby(lat: Float64s, lng: Float64s) -> Bools:
+    """Whether each fix is at the same place as the next one."""
+    near = np.zeros(len(lat), np.bool_)
     for row in range(len(lat) - 1):
-        meters[row] = meters_apart(lat, lng, row, row + 1)
-    return meters
+        near[row] = is_within(lat[row], lng[row], lat[row + 1], lng[row + 1], SAME_PLACE_KM)
+    return near
 
 
 @kernel
@@ -167,7 +155,9 @@ def _follow_journeys(offsets: Int64s, silence: Float64s, lat: Float64s, lng: Flo
         first, stop = offsets[user], offsets[user + 1]
         start, has_moved, tracks, moving, covered, elapsed = first, False, 0, 0, 0.0, 0.0
         for row in range(first, stop):
-            has_moved = has_moved or meters_apart(lat, lng, start, row) > SAME_PLACE_METERS
+            has_moved = has_moved or not is_within(
+                lat[start], lng[start], lat[row], lng[row], SAME_PLACE_KM
+            )
             elapsed += min(silence[row], MAX_SILENCE_SECONDS) * (row + 1 < stop)
             if silence[row] <= TRACK_GAP_SECONDS:
                 covered += silence[row]

@@ -9,8 +9,9 @@ import pyarrow as pa
 from nextstop.arrays import Bools, Float64s, Int64s, group_of_rows, offsets_of
 from nextstop.compiled import kernel
 from nextstop.data.preprocessing.fixes import HOUR
-from nextstop.data.preprocessing.stays import Stays, is_within, km_apart, pull
+from nextstop.data.preprocessing.stays import Stays, pull
 from nextstop.data.preprocessing.time_zones import DAY_SECONDS
+from nextstop.data.spatial.nearness import is_within, km_apart
 
 NIGHT_SECONDS = 3.5 * HOUR
 """A stay that includes this time of day is overnight."""

@@ -14,7 +14,7 @@ from nextstop.arrays import Bools, Float64s, Int32s, Int64s
 from nextstop.compiled import kernel
 from nextstop.data.io.output_columns import DEGREE_DECIMALS
 from nextstop.data.preprocessing.fixes import TRACK_GAP_SECONDS, Fixes
-from nextstop.data.spatial.distances import KM_PER_DEGREE, RADIUS_KM
+from nextstop.data.spatial.nearness import is_within
 
 JITTER_RADII = 2.0
 """Two stays at one spot are one if no fix between them is further off than this many radii."""
@@ -52,7 +52,8 @@ def find_stays(
             goes_on, stays_on = fixes.is_followed, fixes.stays_on
         else:
             goes_on = stays_on = fixes.silence <= min(60 * gap_minutes, np.finfo(float).max)
-        departure = np.where(stays_on, np.roll(fixes.instant, -1), fixes.instant)
+        departure = fixes.instant.copy()
+        np.copyto(departure[:-1], fixes.instant[1:], where=stays_on[:-1])
         track = fixes.lat, fixes.lng, fixes.instant, departure, goes_on
         runs = stay_rows(*track, km, 60.0 * stay_minutes)
         (first, last), centres = _joined(*track, runs, km)
@@ -93,23 +94,6 @@ def stay_rows(
                 count, row = count + 1, last
         row += 1
     return bounds[:count].T.copy()
-
-
-@kernel(inline="always")
-def km_apart(lat: float, lng: float, to_lat: float, to_lng: float) -> float:
-    """The straight line between two points, as between their positions in `to_space`."""
-    north, east = np.sin(np.radians(to_lat - lat) / 2), np.sin(np.radians(to_lng - lng) / 2)
-    narrowing = np.cos(np.radians(lat)) * np.cos(np.radians(to_lat))
-    return float(2 * RADIUS_KM * np.sqrt(north**2 + narrowing * east**2))
-
-
-@kernel(inline="always")
-def is_within(lat: float, lng: float, to_lat: float, to_lng: float, km: float) -> bool:
-    """Whether `km_apart` is at most `km`. Most pairs are settled without trigonometry."""
-    north, east = (to_lat - lat) * KM_PER_DEGREE, (to_lng - lng) * KM_PER_DEGREE
-    if north**2 + east**2 <= km**2:
-        return True
-    return abs(north) <= km * np.pi / 2 and km_apart(lat, lng, to_lat, to_lng) <= km
 
 
 @kernel(inline="always")

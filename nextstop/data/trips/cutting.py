@@ -4,7 +4,8 @@ import numpy as np
 
 from nextstop.arrays import Bools, Float64s, Int64s, read_only
 from nextstop.compiled import kernel
-from nextstop.data.preprocessing.stays import is_within, km_apart, stay_rows
+from nextstop.data.preprocessing.stays import stay_rows
+from nextstop.data.spatial.nearness import is_within, km_apart
 from nextstop.data.trips.trips import TripLayout, TripPoints
 
 GPS_GAP_MINUTES = 20.0

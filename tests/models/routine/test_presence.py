@@ -195,3 +195,10 @@ def test_any_few_points_give_own_places_and_probabilities(rows, objective, minut
     chances = forecast.filter(like="probability_").to_numpy()
     assert (np.diff(chances) <= 0).all()
     assert chances.sum(axis=1) + forecast.elsewhere.to_numpy() == pytest.approx(1, abs=1e-4)
+
+
+def test_a_stray_date_does_not_move_a_backtest():
+    points = loggers(2, 14)
+    stray = pd.concat([points, points[:1].assign(datetime=pd.Timestamp("2024-10-27"))])
+    clean, misdated = (nextstop.backtest(rows, models=["slot-mode"]) for rows in (points, stray))
+    assert misdated.as_dict() == clean.as_dict()
