@@ -61,6 +61,7 @@ def results_of(files, given):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_table_gives_what_its_file_gives(files, kind):
     assert results_of(files, KINDS[kind]) == results_of(files, lambda path: path)
 
@@ -74,6 +75,7 @@ def test_results_convert_to_pandas_and_polars_with_ids_and_times_intact(files):
     assert tuple(forecast.to_pandas().iloc[0, :2]) == pl.from_arrow(forecast).row(0)[:2] == first
 
 
+@pytest.mark.slow
 def test_small_inputs_load_neither_ray_nor_torch_and_print_nothing(city_files, tmp_path):
     paths = [city_files / "data.csv.gz", city_files / "truth.csv.gz", tmp_path / "out"]
     ended = subprocess.run([sys.executable, "-c", SMALL_SESSION, *paths], capture_output=True)

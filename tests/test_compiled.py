@@ -10,6 +10,7 @@ KERNEL = (
 RUN = "from outer import outer; print(outer(), sum(outer.stats.cache_hits.values()))"
 
 
+@pytest.mark.slow
 def test_a_kernel_is_cached_until_a_callee_in_another_file_changes(tmp_path):
     def write(name, value, imports=""):
         (tmp_path / f"{name}.py").write_text(KERNEL.format(name=name, value=value, imports=imports))
@@ -27,6 +28,7 @@ def test_a_kernel_is_cached_until_a_callee_in_another_file_changes(tmp_path):
 
 
 @pytest.mark.parametrize(("mode", "hits"), [(None, b"1"), (0o777, b"0")])
+@pytest.mark.slow
 def test_without_a_writable_home_the_cache_is_a_private_temporary_folder(mode, hits, tmp_path):
     (tmp_path / "outer.py").write_text(KERNEL.format(name="outer", value=7, imports=""))
     (tmp_path / "__pycache__").touch()  # As in an installed copy, Numba cannot write here.

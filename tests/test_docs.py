@@ -45,6 +45,7 @@ def samples(city, city_files, tmp_path_factory):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.slow
 def test_a_pages_examples_run_in_order(page, samples, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(samples, tmp_path / "work"))
     text, names = page.read_text("utf-8"), {"__name__": "__main__"}

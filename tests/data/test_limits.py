@@ -42,6 +42,7 @@ def with_column(name, values):
 
 
 @pytest.mark.parametrize("name", ["uid", "datetime"])
+@pytest.mark.slow
 def test_a_long_value_in_a_parquet_dictionary(name, tmp_path):
     table = with_column(name, repeated("x" * 10**6))
     parquet.write_table(table, tmp_path / "long.parquet", compression="zstd", store_schema=False)
@@ -50,6 +51,7 @@ def test_a_long_value_in_a_parquet_dictionary(name, tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY"])
+@pytest.mark.slow
 def test_long_ids_in_other_parquet_encodings(encoding, tmp_path):
     table = with_column("uid", pa.repeat("x" * 10**6, 40))
     how = {"compression": "zstd", "use_dictionary": False, "column_encoding": {"uid": encoding}}
@@ -57,6 +59,7 @@ def test_long_ids_in_other_parquet_encodings(encoding, tmp_path):
     assert "uid is longer than the limit" in refused_prediction(tmp_path / "long.parquet")
 
 
+@pytest.mark.slow
 def test_a_parquet_file_of_too_many_rows(tmp_path):
     table = with_column("datetime", pa.repeat(pa.scalar(1714550400, pa.timestamp("s")), 1 << 20))
     parquet.write_table(table, tmp_path / "one.parquet", compression="zstd")
@@ -67,12 +70,14 @@ def test_a_parquet_file_of_too_many_rows(tmp_path):
 
 
 @pytest.mark.parametrize(("ending", "library"), [("gz", gzip), ("zst", zstd), ("bz2", bz2)])
+@pytest.mark.slow
 def test_a_compressed_file_that_expands_without_end(ending, library, tmp_path):
     path = tmp_path / f"rows.csv.{ending}"
     path.write_bytes(library.compress(HEADER) + library.compress(ROW * (1 << 16)) * 3000)
     assert "expands to over 200 times its size" in refused_prediction(path)
 
 
+@pytest.mark.slow
 def test_compressed_geojson_and_submissions_too(city_files, tmp_path):
     (tmp_path / "x.geojson.gz").write_bytes(gzip.compress(b" " * (1 << 22)) * 2000)
     assert "expands to over" in refused_prediction(tmp_path / "x.geojson.gz")
@@ -82,6 +87,7 @@ def test_compressed_geojson_and_submissions_too(city_files, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_long_ids_in_compressed_text(tmp_path):
     rows = gzip.compress(b"x" * 10**5 + ROW)
     (tmp_path / "long.csv.gz").write_bytes(gzip.compress(HEADER + ROW) + rows * 100_000)

@@ -73,6 +73,7 @@ def test_a_prefix_gets_the_same_answer_alone_as_among_others(case):
         assert_same(answers(alone, 0), answers(together, prefix))
 
 
+@pytest.mark.slow
 def test_the_destination_and_later_trips_cannot_reach_the_input(case):
     """One history holds the prefix's own trip whole and all later ones, the other neither."""
     everything, history = case.predict(), case.history

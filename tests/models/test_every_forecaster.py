@@ -44,6 +44,7 @@ def model(request, task):
 
 
 @pytest.mark.parametrize("protocol", ["masked", "forecast"])
+@pytest.mark.slow
 def test_scrambling_the_hidden_coordinates_changes_no_prediction(model, protocol):
     task, _ = hold_out(TRUTH, 2, protocol, users=6)
     hidden = TRUTH.day >= task.days.start

@@ -84,6 +84,7 @@ def test_more_workers_than_cpus_is_refused(data, ray_cluster):
         nextstop.predict(data, model="user-mode", workers=3)
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_keeps_the_old_output_and_resumes(data, tmp_path, shards_run):
     out = tmp_path / "out.csv"
     out.write_text("earlier")

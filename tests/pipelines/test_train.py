@@ -39,6 +39,7 @@ def train_on_ray(ray_cluster):
 
 
 @pytest.mark.parametrize(("name", "settings"), [("bigram", {"top_p": 0.5}), ("adversarial", QUICK)])
+@pytest.mark.slow
 def test_a_trained_folder_predicts_as_the_model_does_by_name(data, tmp_path, name, settings):
     flags = [f"--set={key}={value}" for key, value in settings.items()]
     with pytest.raises(SystemExit, match="0"):
@@ -80,6 +81,7 @@ def test_mistakes_are_named_before_data_is_read(tmp_path, model, options, cause)
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_killed_command_resumes_to_the_weights_of_an_unbroken_run(data, tmp_path):
     settings = QUICK | {"epochs": 12, "patience": 12}
     command = [Path(sys.executable).with_name("nextstop"), "train", "adversarial", data]

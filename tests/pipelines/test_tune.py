@@ -90,6 +90,7 @@ def test_no_trial_sees_the_trips_that_backtest_scores_unless_asked():
 
 
 @pytest.mark.parametrize("model", registry.MODELS)
+@pytest.mark.slow
 def test_every_model_can_be_tuned_on_read_only_data_as_rays_store_gives_it(
     model, table, monkeypatch
 ):
@@ -148,6 +149,7 @@ def test_the_command_writes_a_best_yaml_that_config_takes(data, tmp_path):
     assert csv.read_csv(predicted).to_pydict() == nextstop.predict(data, settings=best).to_pydict()
 
 
+@pytest.mark.slow
 def test_a_killed_search_goes_on_without_redoing_a_trial(data, tmp_path):
     arguments = ["tune", "similarity", data, "--out", tmp_path, "--workers", "0", "--trials", "999"]
     with subprocess.Popen([*PROGRAM, *arguments], stderr=subprocess.PIPE, text=True) as process:
@@ -186,6 +188,7 @@ def test_a_folder_of_another_search_is_refused_and_kept(table, tmp_path, change,
     assert Search.load(tmp_path) == first
 
 
+@pytest.mark.slow
 def test_a_time_budget_ends_an_endless_search_or_an_endless_trial(table, tmp_path, caplog):
     started = time.monotonic()
     tune("similarity", table, time_budget="0m 0.5s")

@@ -247,6 +247,7 @@ def test_cities_are_named_after_their_files():
 
 
 @pytest.mark.parametrize("bad_row", ["1,1,2", "1,1,2,1,300"])
+@pytest.mark.slow
 def test_a_fault_early_in_a_large_gzip_ends_the_process_cleanly(tmp_path, bad_row):
     file = tmp_path / "city.csv.gz"
     rows = f"uid,d,t,x,y\n1,1,1,1,1\n{bad_row}\n".encode() + b"1,1,1,1,1\n" * 6_000_000

@@ -250,7 +250,7 @@ def test_geometries_other_than_points_are_refused(tmp_path):
 
 def test_a_given_grid_is_kept_and_a_pair_loses_no_truth():
     past = read_records(walk(), ReadOptions(timezone="Europe/Zurich", cell_meters=300))
-    later = walk((47.45, 8.65), seed=1).rename(columns={"uid": "who"})
+    later = walk((47.50, 8.58), seed=1).rename(columns={"uid": "who"})
     later["datetime"] += timedelta(days=2)
     options = ReadOptions(columns={"uid": "who"})
     clipped = read_records(later, options, past.grid)

@@ -58,6 +58,7 @@ def test_zoned_times_are_written_as_arrow_writes_them(tmp_path):
 
 @pytest.mark.parametrize("database", ["missing", "old"])
 @pytest.mark.parametrize("flags", [[], ["--timezone", "US/Eastern"]])
+@pytest.mark.slow
 def test_the_systems_database_is_never_read(database, flags, tmp_path):
     if subprocess.run(["sh", "-c", "unshare --mount true"], capture_output=True).returncode:
         pytest.skip("a mount namespace cannot be made here")

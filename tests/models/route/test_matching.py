@@ -53,6 +53,7 @@ def test_progress_is_read_off_between_corners():
     assert (found.stop_km[0], found.km[0], found.minutes[0]) == pytest.approx((1, 5, 10))
 
 
+@pytest.mark.slow
 def test_a_long_trip_keeps_its_ends_and_evenly_spread_corners():
     trips = read_trips(trace([(minute, 0.1 * minute, 0) for minute in range(101)]))
     paths = Polylines.of(trips, 11)

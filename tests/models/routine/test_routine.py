@@ -54,6 +54,7 @@ def test_in_another_city_it_beats_slot_mode_and_its_own_built_in_score(model, pr
 
 
 @pytest.mark.parametrize("protocol", ["masked", "forecast"])
+@pytest.mark.slow
 def test_a_loaded_model_answers_as_the_fitted_one_and_not_as_an_unfitted_one(
     model, protocol, tmp_path
 ):
@@ -69,6 +70,7 @@ def test_a_loaded_model_answers_as_the_fitted_one_and_not_as_an_unfitted_one(
     assert not np.allclose(loaded.top_probability, unfitted.top_probability, atol=0.01)
 
 
+@pytest.mark.slow
 def test_each_objective_is_the_best_by_its_own_measure(model):
     task, truth = hold_out(OTHER_CITY, 7, "masked", users=60)
     found = {objective: scores(model, task, truth, objective) for objective in OBJECTIVES}
@@ -77,6 +79,7 @@ def test_each_objective_is_the_best_by_its_own_measure(model):
     assert min(found, key=lambda name: found[name]["dtw"]) == "distance"
 
 
+@pytest.mark.slow
 def test_top_cells_are_calibrated_and_the_same_for_every_objective(model):
     task, truth = hold_out(OTHER_CITY, 7, "masked", users=60)
     forecast, truth = predict(model, task, top=5), truth.take(task.users)
@@ -140,6 +143,7 @@ def test_the_explanation_gives_the_answer_and_the_probabilities_of_the_forecast(
     assert any("at this time of day" in reasons for reasons in table["reasons"])
 
 
+@pytest.mark.slow
 def test_the_built_in_score_stands_in_for_a_missing_ranker_and_says_why(city):
     masked, ahead, tally = masked_task(city[0]), forecast_task(city[0], 1), Counter()
     for_masked, unfitted = fitted(masked, rows=8000), registry.create("routine", {"effort": "fast"})

@@ -44,6 +44,7 @@ def test_every_flag_that_takes_a_path_is_marked(name):
 
 
 @given(title=TEXT, users=st.lists(TEXT, min_size=1), settings=st.lists(TEXT, min_size=1))
+@pytest.mark.slow
 def test_the_job_gets_what_the_user_wrote(title, users, settings, tmp_path_factory):
     def sent(*words):
         folder = tmp_path_factory.mktemp("job")
@@ -79,6 +80,7 @@ def test_a_mistake_is_found_before_the_cluster_is_asked(web_server, command, cau
     assert "2f9c" not in outcome.err
 
 
+@pytest.mark.slow
 def test_an_address_that_is_closed_silent_or_something_else_is_named(
     token, web_server, monkeypatch
 ):

@@ -121,6 +121,7 @@ def test_an_address_with_a_secret_is_refused_without_repeating_it(secret, form):
     assert secret[:5] not in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_a_live_run_keeps_others_off_an_object_and_a_dead_one_does_not(
     bucket, city_files, local_answer, monkeypatch
 ):
@@ -137,6 +138,7 @@ def test_a_live_run_keeps_others_off_an_object_and_a_dead_one_does_not(
     assert [key for key in bucket.objects() if key.startswith(".")] == []
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_leaves_no_partial_file(city_files, tmp_path):
     if not works(disk := with_disk(tmp_path, "128k")):
         pytest.skip("needs the right to mount")
