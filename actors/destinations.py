@@ -11,7 +11,9 @@ import pyarrow as pa
 
 from nextstop.actors.query import Query, ScoredQuery
 from nextstop.arrays import Float64s, Int64s
+from nextstop.data.partitions.stages import Stages
 from nextstop.data.trips.answers import Located
+from nextstop.data.trips.partitions import TripHistory
 from nextstop.data.trips.trips import Trips
 from nextstop.metrics.destinations import DEPTHS, TITLES, TripScores, measure_answers
 from nextstop.metrics.intervals import UserMeasure
@@ -28,7 +30,7 @@ MIN_SECONDS = 1e-4
 class PrefixQuery[Result](Query[Result]):
     """A query whose items are the prefixes of trips."""
 
-    history: Trips
+    history: TripHistory
     prefixes: Trips
 
     @property
@@ -46,8 +48,8 @@ class PrefixQuery[Result](Query[Result]):
     def seconds_per_item(self, model: AnyModel) -> float:
         return max(model.seconds_per_prefix(), MIN_SECONDS)
 
-    def prepare(self, model: AnyModel) -> History[Any]:
-        return model.prepare(self.history)
+    def prepare(self, model: AnyModel, stages: Stages) -> Any:
+        return self.history.summarized(model.prepare, stages)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,29 +1,53 @@
-"""One member of a Ray Data actor pool: it runs a shared job on the shards that it is handed."""
+"""What Ray Data's workers run: a shared job on the items whose numbers they are handed."""
 
 import pickle
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 import ray
 
-from nextstop.arrays import Int64s
 from nextstop.errors import NextstopError
+
+SUMMARY_SECONDS = 600
+"""How long an actor waits for a city's summary, should it have been lost with its node."""
 
 
 class ShardActor:
+    """It keeps the model, the city's summary and its latest partition from shard to shard."""
+
     def __init__(self, shared: list[ray.ObjectRef[Any]]) -> None:
         # Arrays come out of the object store as read-only views: one copy serves a whole node.
-        self.job: Callable[[Int64s], object]
         self.job, self.shards = ray.get(shared[0])
+        if isinstance(self.job.prepared, ray.ObjectRef):
+            summary = ray.get(self.job.prepared, timeout=SUMMARY_SECONDS)
+            self.job = replace(self.job, prepared=summary)
 
     def __call__(self, batch: pa.Table) -> pa.Table:
-        outcomes = [pickle.dumps(self._outcome(number)) for number in batch["shard"].to_pylist()]
-        return batch.append_column("outcome", pa.array(outcomes, pa.large_binary()))
+        return _with_outcomes(batch, lambda number: self.job(number, self.shards[number]))
 
-    def _outcome(self, number: int) -> object:
+
+def run_stage(batch: pa.Table, shared: list[ray.ObjectRef[Any]]) -> pa.Table:
+    stage, items = ray.get(shared[0])
+    return _with_outcomes(batch, lambda number: stage(pickle.loads(items[number])))
+
+
+def merge_results(merge: Callable[[list[Any]], Any], *results: Any) -> Any:
+    return merge(list(results))
+
+
+def apply(stage: Callable[[Any], Any], item: Any) -> Any:
+    return stage(item)
+
+
+def _with_outcomes(batch: pa.Table, run: Callable[[int], object]) -> pa.Table:
+    outcomes = []
+    for number in batch["number"].to_pylist():
         try:
-            return self.job(self.shards[number])
+            outcome = run(number)
         except NextstopError as error:
             # Returned, so that the driver raises it as it is and not inside Ray's traceback.
-            return error
+            outcome = error
+        outcomes.append(pickle.dumps(outcome))
+    return batch.append_column("outcome", pa.array(outcomes, pa.large_binary()))

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
 from nextstop.arrays import Int64s
+from nextstop.data.partitions.stages import Stages
 from nextstop.metrics.intervals import UserMeasure
 from nextstop.models.base import Model
 
@@ -47,7 +48,7 @@ class Query[Result](ABC):
         """A rough cost on one core."""
 
     @abstractmethod
-    def prepare(self, model: Any) -> Any:
+    def prepare(self, model: Any, stages: Stages) -> Any:
         """Compute, once, what all shards share."""
 
     @abstractmethod
@@ -73,10 +74,13 @@ class ShardJob[Result]:
     model: Model[Any]
     prepared: Any
     gpu: bool
+    keep: Callable[[int, tuple[Result, Counter[str]]], None] | None
+    """Stores a shard's result, which then need not go back to the driver."""
 
-    def __call__(self, items: Int64s) -> tuple[Result, Counter[str]]:
+    def __call__(self, number: int, items: Int64s) -> tuple[Result, Counter[str]] | None:
         tally = Counter[str]()
-        return self.query.answer(self._placed_model, self.prepared, items, tally), tally
+        result = self.query.answer(self._placed_model, self.prepared, items, tally), tally
+        return self.keep(number, result) if self.keep else result
 
     @cached_property
     def _placed_model(self) -> Model[Any]:

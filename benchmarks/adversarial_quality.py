@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 from nextstop.data.io.reading import read_records
-from nextstop.data.tasks import hold_out
+from nextstop.data.questions import hold_out
 from nextstop.metrics.intervals import UserMeasure
 from nextstop.metrics.plausibility import plausibility
 from nextstop.metrics.regularity import group_of

@@ -8,8 +8,8 @@ import torch
 from torch.utils.data import DataLoader
 
 from benchmarks.timing import print_rates, seconds
+from nextstop.data.questions import forecast_task
 from nextstop.data.synthetic.city import synthesize
-from nextstop.data.tasks import forecast_task
 from nextstop.models import registry
 from nextstop.models.adversarial.timelines import Timelines, timed_rows
 from nextstop.models.forecaster import Request

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from nextstop.data.io.reading import read_records
-from nextstop.data.tasks import Task, hold_out, masked_task
+from nextstop.data.questions import hold_out, masked_task
+from nextstop.data.tasks import Task
 from nextstop.data.trajectories import Forecast, Trajectories
 
 Case = tuple[Task, Trajectories]

@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.timing import print_rates, seconds
 from nextstop.data.io.output_columns import forecast_table
 from nextstop.data.io.reading import read_records
+from nextstop.data.questions import hold_out
 from nextstop.data.synthetic.city import synthesize
-from nextstop.data.tasks import hold_out
 from nextstop.metrics.dtw import dtw_by_day
 from nextstop.metrics.geobleu import geobleu_by_day
 from nextstop.metrics.scores import day_offsets, score

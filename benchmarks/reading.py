@@ -18,9 +18,9 @@ import pyproj
 from pyarrow import csv
 
 from benchmarks.timing import print_rates, seconds
+from nextstop import prepare
 from nextstop.data.io.options import ReadOptions
 from nextstop.data.io.output_columns import forecast_table
-from nextstop.data.io.prepared import write_prepared
 from nextstop.data.io.reading import read_records
 from nextstop.data.io.writing import write_tables
 from nextstop.data.synthetic.city import synthesize
@@ -132,7 +132,7 @@ def run(users: int, folder: Path) -> None:
                 "pandas": lambda file=file: challenge_with_pandas(file),
             },
         )
-    write_prepared(city, folder / "prepared")
+    prepare(path, folder / "prepared", workers=0)
     compare(
         "Read prepared data",
         city.n_rows,

@@ -6,25 +6,27 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import nextstop
 from benchmarks.timing import print_rates, seconds
-from nextstop.data.grid import Grid
-from nextstop.data.io.prepared import write_prepared
-from nextstop.data.io.storage import Location
+from nextstop.data.io.output_columns import forecast_table
+from nextstop.data.spatial.regions import covering
 from nextstop.data.synthetic.city import synthesize
 from nextstop.models.forecaster import MAX_TOP_CELLS
 
 CROWD_USERS = 300
-ON_A_MAP = Grid(crs="EPSG:32632", origin_meters=(415_000, 5_197_000), first_date=date(2024, 4, 1))
+ON_A_MAP = covering(np.array([46.9, 47.8]), np.array([7.9, 9.2]), 500).model_copy(
+    update={"first_date": date(2024, 4, 1)}
+)
 
 
 def time_report(folder: Path, users: int, days: int) -> None:
     """GPS data with a short synthetic history, so that the forecast is most of what is read."""
     data, forecast, page = (folder / name for name in ("city", "forecast.parquet", "report.html"))
     records, _ = synthesize(users, masked_users=0, days=5)
-    write_prepared(replace(records, grid=ON_A_MAP), Location.of(data))
+    nextstop.prepare(forecast_table(replace(records, grid=ON_A_MAP)), data, times_in="local")
     (written,) = nextstop.predict(data, forecast, model="slot-mode", days=days, workers=0)
     total = seconds(lambda: nextstop.report(forecast, page), 1, warm_up=False)
     print(f"Report of {written.users:,} users and {written.rows:,} predicted rows, in degrees")

@@ -10,7 +10,8 @@ import numpy as np
 
 from benchmarks.cases import Case, asked, calibration, humob_case, shortened, thinned
 from nextstop.data.io.reading import read_records
-from nextstop.data.tasks import Task, hold_out
+from nextstop.data.questions import hold_out
+from nextstop.data.tasks import Task
 from nextstop.data.trajectories import Forecast, Trajectories
 from nextstop.metrics.intervals import UserMeasure
 from nextstop.metrics.scores import Edition, Scores, score

@@ -10,8 +10,9 @@ import numpy as np
 from benchmarks.timing import print_rates, seconds
 from nextstop.arrays import Int64s
 from nextstop.data.io.reading import read_records
+from nextstop.data.questions import forecast_task, masked_task
 from nextstop.data.synthetic.city import synthesize
-from nextstop.data.tasks import Task, forecast_task, masked_task
+from nextstop.data.tasks import Task
 from nextstop.metrics.geobleu import geobleu_by_day
 from nextstop.models.forecaster import Objective, Request
 from nextstop.models.registry import create

@@ -7,8 +7,9 @@ from typing import Any
 
 from benchmarks.cases import Case, asked, calibration, humob_case, shortened
 from nextstop.data.io.reading import read_records
+from nextstop.data.questions import hold_out, masked_task
 from nextstop.data.synthetic.city import synthesize
-from nextstop.data.tasks import Task, hold_out, masked_task
+from nextstop.data.tasks import Task
 from nextstop.data.trajectories import Forecast
 from nextstop.metrics.scores import Scores, score
 from nextstop.models.forecaster import Request

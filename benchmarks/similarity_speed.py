@@ -10,12 +10,13 @@ from sklearn.mixture import GaussianMixture
 from benchmarks.timing import print_rates, seconds
 from nextstop.arrays import Float32s, Float64s, Int16s
 from nextstop.compiled import kernel
+from nextstop.data.questions import masked_task
 from nextstop.data.synthetic.city import synthesize
-from nextstop.data.tasks import Task, masked_task
+from nextstop.data.tasks import Task
 from nextstop.models.forecaster import Request
 from nextstop.models.similarity import SignatureIndex, Similarity
 from nextstop.models.similarity.dtw import LANES, dtw_distances, scratch, warp_block
-from nextstop.models.similarity.patterns import period_rows
+from nextstop.models.similarity.patterns import Lenders
 from nextstop.models.similarity.search import base_sequence
 from nextstop.models.similarity.signatures import POINTS
 
@@ -94,8 +95,8 @@ def plain_recipe(task: Task, user: int, rng: np.random.Generator) -> Float64s:
     query, *others = (as_points(base_sequence(task, other)) for other in (user, *drawn))
     displacements = []
     for near in dtaidistance([query], others, None)[0].argsort()[:3]:
-        rows = period_rows(task, drawn[near])
-        displacements.append(np.column_stack([history.x[rows], history.y[rows]]) - others[near][-1])
+        lent = Lenders.of(task.take(drawn[[near]])).period
+        displacements.append(np.column_stack([lent.x, lent.y]) - others[near][-1])
     mixture = GaussianMixture(2, random_state=0).fit(np.vstack(displacements))
     draws: Float64s = mixture.sample(max(task.slots(np.array([user])).n_rows, 1))[0]
     return query[-1] + draws

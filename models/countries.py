@@ -3,27 +3,59 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nextstop.arrays import Int64s
+from nextstop.data.partitions.stages import Stages
+from nextstop.data.partitions.tasks import PartitionedTask
 from nextstop.data.tasks import Task
 from nextstop.data.trajectories import Forecast, Trajectories
 from nextstop.models.base import Explanation
 from nextstop.models.forecaster import City, Forecaster, Request
 
+type Pools = dict[str | None, Any]
+"""For each country, what a model's predictions share."""
+
+
+def pools_of(model: Forecaster[Any, Any], task: PartitionedTask, stages: Stages) -> Any:
+    """The `Pools`, or whatever reference to them `stages` gives."""
+    if model.needs_whole_city:
+        return {
+            name: model.prepare(part).pool for name, (_, part) in task.whole().by_country.items()
+        }
+    if not model.has_summary:
+        return _merge(model, task.sample, [])
+    return task.reduce(partial(_summarize, model), partial(_merge, model, task.sample), stages)
+
+
+def _summarize(model: Forecaster[Any, Any], task: Task) -> Pools:
+    return {name: model._summarize(part) for name, (_, part) in task.by_country.items()}
+
+
+def _merge(model: Forecaster[Any, Any], sample: Task, summaries: list[Pools]) -> Pools:
+    assert sample.population is not None
+    return {
+        name: model._merge(
+            [each[name] for each in summaries if name in each], sample.of_country(name)
+        )
+        for name in sample.population.countries
+    }
+
 
 @dataclass(frozen=True, eq=False)
 class Countries:
-    """Its methods are the forecaster's, for users who are numbered as in the whole task."""
+    """Its methods are the forecaster's, for users who are numbered as in the task."""
 
     cities: list[tuple[Int64s, City[Any]]]
     """Each country's users, and what the model has prepared for them."""
 
     @classmethod
-    def of(cls, model: Forecaster[Any, Any], task: Task) -> Countries:
-        return cls([(users, model.prepare(part)) for users, part in task.by_country])
+    def of(cls, task: Task, pools: Pools) -> Countries:
+        parts = task.by_country.items()
+        return cls([(users, City(part, pools[name])) for name, (users, part) in parts])
 
     def predict(
         self, model: Forecaster[Any, Any], users: Int64s, request: Request, tally: Counter[str]

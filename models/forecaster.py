@@ -52,8 +52,16 @@ class Forecaster[SettingsT: Settings, SummaryT](Model[SettingsT], ABC):
     has_objectives: ClassVar[bool] = False
     has_probabilities: ClassVar[bool] = False
 
+    @property
+    def needs_whole_city(self) -> bool:
+        return type(self)._pool is not Forecaster._pool
+
+    @property
+    def has_summary(self) -> bool:
+        return type(self)._summarize is not Forecaster._summarize
+
     def fit(self, tasks: Sequence[Task]) -> None:
-        """Learn what `weights` saves, from one city or several."""
+        """Learn what `weights` saves, from a sample of the users of one city or several."""
 
     def prepare(self, task: Task) -> City[SummaryT]:
         return City(task, self._pool(task))
@@ -105,13 +113,13 @@ class Forecaster[SettingsT: Settings, SummaryT](Model[SettingsT], ABC):
         """Combine the partitions' summaries, which come in the order of their users.
 
         The result is read-only arrays or a dataclass of them, and must not depend on where the
-        partitions were cut. Of `task`, use the grid, the days and the calendar, and no records.
+        partitions were cut. `task` has the city's calendar and visits, and a sample of its users.
         """
         return cast(SummaryT, None)
 
     def _pool(self, task: Task) -> SummaryT:
         """What all of a city's predictions share. They find it in `City.pool`."""
-        return self._merge([self._summarize(part) for part in task.partitions()], task)
+        return self._merge([self._summarize(part) for part in task.partitions()], task.sample)
 
     @abstractmethod
     def _predict(

@@ -1,5 +1,6 @@
 """Array types, and the arithmetic of flat arrays that offsets divide into groups."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -51,3 +52,11 @@ def offsets_where(offsets: Int64s, keep: Bools) -> Int64s:
         block = keep[bounds[0] : bounds[-1]]
         counts[first + filled] = np.add.reduceat(block, bounds[filled] - bounds[0], dtype=np.int64)
     return offsets_of(counts)
+
+
+def padded_sum(counts: Collection[Int64s]) -> Int64s:
+    """The sum of arrays that are taken to go on with zeros."""
+    total = np.zeros(max(map(len, counts), default=0), np.int64)
+    for each in counts:
+        total[: len(each)] += each
+    return total

@@ -6,14 +6,14 @@ from typing import Any, Literal, Unpack
 
 from nextstop.data.io.inputs import input_list
 from nextstop.data.io.tables import TableInput
-from nextstop.data.tasks import Protocol
+from nextstop.data.questions import Protocol
 from nextstop.data.trips.options import TripKeywords, TripOptions
 from nextstop.metrics.scores import Edition
 from nextstop.models.forecaster import Objective
 from nextstop.pipelines.evaluation.comparison import Comparison
 from nextstop.pipelines.evaluation.overlap import overlap_warning
 from nextstop.pipelines.runtime.cluster import Compute
-from nextstop.pipelines.runtime.workers import workers_for
+from nextstop.pipelines.runtime.execution import Execution
 from nextstop.pipelines.tasks import FORECASTING, TASKS, task_of
 from nextstop.pipelines.tasks.base import HoldOutOptions
 from nextstop.pipelines.tasks.model_loading import ModelChoice, choose_models, model_class
@@ -97,15 +97,15 @@ def backtest(
     chosen = choose_models(
         task, [*configured, *task.backtest_models(named, protocol)], settings, seed
     )
-    held_out = task.hold_out(input_list(data), options, hiding, chosen)
-
-    description = held_out.description
-    for label, model in chosen.items():
-        if model.is_fitted and model.has_learned:
-            description += overlap_warning(label, model.training_sketch, held_out.hidden_keys)
-        fit(model, held_out.training, compute)
-    notes = {label: Counter[str]() for label in chosen}
-    with workers_for(compute, chosen.values(), held_out.queries) as pool:
+    with Execution(compute) as execution:
+        held_out = task.hold_out(input_list(data), options, hiding, chosen, execution)
+        description = held_out.description
+        for label, model in chosen.items():
+            if model.is_fitted and model.has_learned:
+                description += overlap_warning(label, model.training_sketch, held_out.hidden_keys())
+            fit(model, held_out.training, compute)
+        notes = {label: Counter[str]() for label in chosen}
+        pool = execution.workers_for(chosen.values(), held_out.queries)
         measures = {label: held_out.score(chosen[label], pool, notes[label]) for label in chosen}
     counted = {label: dict(+tally) for label, tally in notes.items() if +tally}
     return Comparison(description, held_out.facts, held_out.titles, measures, counted)

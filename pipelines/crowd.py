@@ -1,7 +1,6 @@
 """`crowd`: a model's probabilities, summed into the people expected in each cell and slot."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from datetime import date
 from typing import Any, Unpack
 
@@ -13,19 +12,20 @@ from nextstop.data.io.inputs import naming
 from nextstop.data.io.options import ReadKeywords, ReadOptions
 from nextstop.data.io.storage import Location, PathLike
 from nextstop.data.io.tables import TableInput
-from nextstop.data.io.task_reading import read_task
 from nextstop.data.io.writing import check_output, write_tables
-from nextstop.data.tasks import training_tasks
+from nextstop.data.partitions.tasks import TrainingData
 from nextstop.errors import InputError
 from nextstop.pipelines.artifacts.guard import Target, guard
 from nextstop.pipelines.artifacts.outputs import Written, log_notes, table_target
 from nextstop.pipelines.crowds import counts
 from nextstop.pipelines.crowds.manifest import CrowdManifest, crowd_manifest_of
-from nextstop.pipelines.crowds.people import lasting_users, refuse_track_column
+from nextstop.pipelines.crowds.people import refuse_track_column, users_of
 from nextstop.pipelines.runtime.cluster import Compute
+from nextstop.pipelines.runtime.execution import Execution
 from nextstop.pipelines.tasks import FORECASTING
 from nextstop.pipelines.tasks.model_loading import ModelChoice, choose_model, model_folder
-from nextstop.pipelines.training.fitting import fit
+from nextstop.pipelines.tasks.reading import read_task
+from nextstop.pipelines.training.fitting import fit_once
 
 STALE_DAYS = 90
 
@@ -53,7 +53,7 @@ def crowd(
     data
         A city's records: a path or a table. Each id must be one person.
     out
-        The file to write.
+        The file to write. An interrupted run goes on where it stopped.
     days, start, model, settings
         As for `predict`.
     min_count
@@ -86,38 +86,40 @@ def crowd(
         described = Target.of_document(crowd_manifest_of(output), CrowdManifest)
         guard([data, model_folder(model)], [table_target(output), described])
     refuse_track_column(data, options)
-    task = read_task(data, options, days, start)
-    if out is not None:
-        check_output(out, has_degrees=task.history.grid.is_on_map)
-    task = replace(task, private=True)
-    counts.check_size(task)
-    recent = counts.recent_users(task, stale_days)
-    with naming(data):
-        people = lasting_users(task.history, recent)
-    fit(chosen, training_tasks([task]), compute)
+    with Execution(compute, None if out is None else output) as execution:
+        whole = read_task(
+            data, options, days, start, execution, chosen.needs_whole_city, private=True
+        )
+        task = whole.sample
+        if out is not None:
+            check_output(out, has_degrees=task.history.grid.is_on_map)
+        counts.check_size(task)
+        with naming(data):
+            users = users_of(whole, stale_days, execution.stages)
+        chosen = fit_once(chosen, TrainingData([whole]), compute, execution.lock(), [whole.digest])
 
-    task = replace(task, users=people)
-    headcount, tally = counts.count_people(chosen, task, compute)
-    stale = task.history.n_users - len(recent)
-    tally["ids seen for under a day, which may be tracks, withheld"] = len(recent) - len(people)
-    tally[f"users with no record in the data's last {stale_days} days, counted as stale"] = stale
-    listed = counts.listed_cells(headcount, task, min_count)
-    tables = counts.crowd_tables(headcount, listed, task, min_count, stale)
-    if out is None:
-        log_notes(tally)
-        return pa.concat_tables(tables)
-    rows = write_tables(tables, output)
-    CrowdManifest(
-        nextstop_version=__version__,
-        grid=counts.published_grid(task.history.grid, listed),
-        first_day=task.days.start,
-        first_slot=task.first_slot,
-        days=days,
-        min_count=min_count,
-        stale_days=stale_days,
-        model=chosen.name,
-        settings=chosen.settings.model_dump(mode="json"),
-        seed=chosen.seed,
-        output_sha256=output.sha256(),
-    ).write(crowd_manifest_of(output))
-    return Written(str(output), task.history.n_users, rows, dict(+tally))
+        headcount, tally = counts.count_people(chosen, whole, users.people, execution)
+        tally["ids seen for under a day, which may be tracks, withheld"] = users.brief
+        tally[f"users with no record in the data's last {stale_days} days, counted as stale"] = (
+            users.stale
+        )
+        listed = headcount.listed_cells(min_count)
+        tables = counts.crowd_tables(headcount.people, listed, task, min_count, users)
+        if out is None:
+            log_notes(tally)
+            return pa.concat_tables(tables)
+        rows = write_tables(tables, output)
+        CrowdManifest(
+            nextstop_version=__version__,
+            grid=counts.published_grid(task.history.grid, listed),
+            first_day=task.days.start,
+            first_slot=task.first_slot,
+            days=days,
+            min_count=min_count,
+            stale_days=stale_days,
+            model=chosen.name,
+            settings=chosen.settings.model_dump(mode="json"),
+            seed=chosen.seed,
+            output_sha256=output.sha256(),
+        ).write(crowd_manifest_of(output))
+    return Written(str(output), whole.n_users, rows, dict(+tally))

@@ -8,8 +8,8 @@ from nextstop.data.io.storage import Location, PathLike
 from nextstop.metrics.scores import titles
 from nextstop.pipelines.artifacts.guard import guard
 from nextstop.pipelines.artifacts.manifest import forecast_targets
+from nextstop.pipelines.evaluate import evaluate
 from nextstop.pipelines.evaluation.comparison import Comparison
-from nextstop.pipelines.evaluation.forecasts import evaluate_forecast
 from nextstop.pipelines.predict import predict
 from nextstop.pipelines.runtime.cluster import Compute, connect, placeable_workers
 from nextstop.pipelines.synth import synth
@@ -49,7 +49,7 @@ def demo(out: PathLike = "nextstop-demo") -> Comparison:
             log.info("Predicting with %s.", name)
             with _warnings_only():
                 predict(data, str(file), model=name, workers=actors if name in MODELS else 0)
-                scores[name] = evaluate_forecast(file, truth).scores
+                scores[name] = evaluate(file, truth).scores
     names = titles(2025)
     return Comparison(
         f"Synthetic city of {USERS} users: the last 15 days of {MASKED_USERS} are masked. "

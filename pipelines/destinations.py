@@ -9,14 +9,16 @@ from nextstop.actors.destinations import DestinationQuery, PrefixQuery, Recovery
 from nextstop.data.io.storage import Location, PathLike
 from nextstop.data.io.tables import TableInput
 from nextstop.data.trips.options import TripKeywords, TripOptions
-from nextstop.data.trips.reading import read_prefixes, read_trips
+from nextstop.data.trips.reading import read_prefixes
 from nextstop.errors import InputError
 from nextstop.pipelines.artifacts.guard import guard
 from nextstop.pipelines.artifacts.outputs import Written, table_target
 from nextstop.pipelines.evaluation.overlap import overlap_warning
 from nextstop.pipelines.runtime.cluster import Compute
+from nextstop.pipelines.runtime.execution import Execution
 from nextstop.pipelines.tasks import DESTINATIONS
 from nextstop.pipelines.tasks.answering import answer
+from nextstop.pipelines.tasks.destinations import read_history
 from nextstop.pipelines.tasks.model_loading import ModelChoice, choose_model, model_folder
 
 MAX_TOP = 100
@@ -76,14 +78,17 @@ def destinations(
         chosen.check_recovery()
     ranks, gaps = (None if path is None else Location.of(path) for path in (out, recovered))
     inputs = prefixes, history, *options.tables, model_folder(model)
-    guard(inputs, [table_target(file) for file in (ranks, gaps) if file])
-    trips = read_trips(history, options, chosen.layout if chosen.is_fitted else None)
-    asked = read_prefixes(prefixes, trips, options)
-    if chosen.training_sketch:
-        overlap_warning(chosen.name, chosen.training_sketch, DESTINATIONS.example_keys(asked))
-    outputs: dict[PrefixQuery[pa.Table], Location | None] = {
-        DestinationQuery(trips, asked, top): ranks
-    }
-    if gaps:
-        outputs[RecoveryQuery(trips, asked)] = gaps
-    return answer(chosen, trips, outputs, compute, ranks or gaps)
+    guard(inputs, [table_target(file, parts=True) for file in (ranks, gaps) if file])
+    with Execution(compute, ranks or gaps) as execution:
+        trips = read_history(
+            [history], options, chosen.layout if chosen.is_fitted else None, execution
+        )
+        asked = read_prefixes(prefixes, trips.sample, options)
+        if chosen.training_sketch:
+            overlap_warning(chosen.name, chosen.training_sketch, DESTINATIONS.example_keys(asked))
+        outputs: dict[PrefixQuery[pa.Table], Location | None] = {
+            DestinationQuery(trips, asked, top): ranks
+        }
+        if gaps:
+            outputs[RecoveryQuery(trips, asked)] = gaps
+        return answer(chosen, trips.sample, outputs, execution)

@@ -2,15 +2,19 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import compute as pc
 
 from nextstop.data.io.storage import Location, PathLike
 from nextstop.data.io.tables import TableInput
+from nextstop.data.io.tables.columns import listed
 from nextstop.errors import InputError
 from nextstop.models.base import Explanation
 from nextstop.pipelines.artifacts.manifest import Manifest
-from nextstop.pipelines.reporting.explanations import explainer
+from nextstop.pipelines.reporting.explanations import explainer, reopen
+from nextstop.pipelines.runtime.cluster import Compute
+from nextstop.pipelines.runtime.execution import Execution
 
 
 def explain(
@@ -39,11 +43,13 @@ def explain(
     """
     output = Location.of(predictions)
     manifest = Manifest.beside(output)
-    model, task = manifest.reopen(output, data)
-    ids = task.history.ids.take(task.users).cast(pa.string())
-    position = pc.index(ids, str(user)).as_py()
-    if position < 0:
-        examples = ", ".join(ids[:3].to_pylist())
-        raise InputError(f"{output} has no user {user}. Its first users are {examples}.")
-    reasons = explainer(model, task, manifest.request)(int(task.users[position]))
+    with Execution(Compute(workers=0)) as execution:
+        model, task = reopen(manifest, output, data, execution)
+        _, part = task.load(task.holder_of(str(user)))
+        position = pc.index(part.history.ids.take(part.users).cast(pa.string()), str(user)).as_py()
+        if position < 0:
+            number, first = next(task.split(np.arange(min(task.n_asked, 3))))
+            examples = listed(task.load(number)[1].history.ids.take(first).to_pylist())
+            raise InputError(f"{output} has no user {user}. Its first users are {examples}.")
+        reasons = explainer(model, task, manifest.request)(part, int(part.users[position]))
     return replace(reasons, facts={"user": str(user), "model": model.name, **reasons.facts})

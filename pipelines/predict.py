@@ -14,9 +14,8 @@ from nextstop.data.io.options import ReadKeywords, ReadOptions
 from nextstop.data.io.reading import city_names
 from nextstop.data.io.storage import Location, PathLike
 from nextstop.data.io.tables import TableInput, is_path
-from nextstop.data.io.task_reading import read_task
 from nextstop.data.io.writing import check_output
-from nextstop.data.tasks import training_tasks
+from nextstop.data.partitions.tasks import TrainingData
 from nextstop.errors import InputError
 from nextstop.models.forecaster import MAX_TOP_CELLS, Objective, Request
 from nextstop.pipelines.artifacts.guard import guard
@@ -28,11 +27,14 @@ from nextstop.pipelines.artifacts.manifest import (
     model_folder_of,
 )
 from nextstop.pipelines.artifacts.outputs import Written
+from nextstop.pipelines.artifacts.parts import is_parts_output, output_sha256
 from nextstop.pipelines.runtime.cluster import Compute
+from nextstop.pipelines.runtime.execution import Execution
 from nextstop.pipelines.tasks import FORECASTING
 from nextstop.pipelines.tasks.answering import answer
 from nextstop.pipelines.tasks.forecasting import choose_objective
 from nextstop.pipelines.tasks.model_loading import ModelChoice, choose_model, model_folder
+from nextstop.pipelines.tasks.reading import read_task
 
 log = logging.getLogger("nextstop")
 
@@ -66,8 +68,8 @@ def predict(
     data
         A path, or a pandas, Polars or Arrow table. A list of them is several cities.
     out
-        The file to write, or for several cities their folder. Rows are streamed to it, and an
-        interrupted run goes on where it stopped.
+        The file to write, or for several cities their folder. For one city, a path that ends in /
+        is a folder of Parquet parts. An interrupted run goes on where it stopped.
     model
         A name (by default "routine"), a name with settings such as "similarity:neighbours=4", a
         folder that `train` wrote, or a model. One that is not fitted is fitted on `data` first.
@@ -111,15 +113,9 @@ def predict(
     chosen = choose_model(FORECASTING, model, settings, seed, gpu)
     request = _request(chosen, days is None, objective, top)
     files = _outputs(inputs, out, model)
-    tasks = [read_task(given, options, days, start) for given in inputs]
-    sources = {
-        ForecastQuery(task, request): given for task, given in zip(tasks, inputs, strict=True)
-    }
-    outputs = dict(zip(sources, files, strict=True))
-    for task, file in zip(tasks, files, strict=True):
-        if file:
-            check_output(file, has_degrees=task.history.grid.is_on_map)
     was_fitted = chosen.is_fitted
+    sources: dict[ForecastQuery, TableInput] = {}
+    outputs: dict[ForecastQuery, Location | None] = {}
 
     def describe(fitted: AnyForecaster, query: ForecastQuery, written: Written) -> None:
         output = cast(Location, outputs[query])
@@ -129,7 +125,7 @@ def predict(
             nextstop_version=__version__,
             input=Input.of(sources[query], query.digest),
             reading=options,
-            grid=query.task.history.grid,
+            grid=query.task.sample.history.grid,
             days=days,
             start=None if start is None else str(start),
             request=request,
@@ -137,21 +133,23 @@ def predict(
             settings=fitted.settings.model_dump(mode="json"),
             seed=fitted.seed,
             has_weights=has_weights,
-            output_sha256=output.sha256(),
+            output_sha256=output_sha256(output),
             notes=written.notes,
-            stale_users=query.task.history.ids.take(query.task.stale_users).to_pylist(),
+            stale_users=query.task.stale_ids.to_pylist(),
             was_fitted_earlier=was_fitted and has_weights,
             training_sketch=fitted.training_sketch if was_fitted else None,
         ).write(manifest_of(output))
 
-    return answer(
-        chosen,
-        training_tasks(tasks),
-        outputs,
-        compute,
-        None if out is None else Location.of(out),
-        describe,
-    )
+    with Execution(compute, None if out is None else Location.of(out)) as execution:
+        whole = chosen.needs_whole_city
+        tasks = [read_task(given, options, days, start, execution, whole) for given in inputs]
+        queries = [ForecastQuery(task, request) for task in tasks]
+        sources.update(zip(queries, inputs, strict=True))
+        outputs.update(zip(queries, files, strict=True))
+        for task, file in zip(tasks, files, strict=True):
+            if file and not is_parts_output(file):
+                check_output(file, has_degrees=task.sample.history.grid.is_on_map)
+        return answer(chosen, TrainingData(tasks), outputs, execution, describe)
 
 
 def _request(

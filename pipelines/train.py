@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any, Unpack
 
 from nextstop.data.io.inputs import input_list
@@ -12,8 +11,8 @@ from nextstop.data.trips.options import TripKeywords, TripOptions
 from nextstop.errors import InputError
 from nextstop.models.base import MODEL_FILE, Model, SavedModel
 from nextstop.pipelines.artifacts.guard import Target, guard
-from nextstop.pipelines.artifacts.resuming import scratch_for
 from nextstop.pipelines.runtime.cluster import Compute, connect, placeable_workers
+from nextstop.pipelines.runtime.execution import Execution
 from nextstop.pipelines.runtime.shared_paths import require_shared
 from nextstop.pipelines.tasks import task_of
 from nextstop.pipelines.tasks.model_loading import choose_model, named_class
@@ -75,12 +74,12 @@ def train(
             raise InputError(f"{folder} is a file, and a model is a folder. Change --out.")
         described = Target.of_document(folder / MODEL_FILE, SavedModel)
         guard([*inputs, *options.tables], [Target(folder), described])
-    with ExitStack() as stack:
+    with Execution(compute, folder and folder / MODEL_FILE) as execution:
         if not chosen.runs_on_gpu and (workers or address):
             log.info("%s is fitted in this process. Only networks train on workers.", chosen.name)
         elif chosen.runs_on_gpu and compute.uses_ray(seconds=0):
             # A plan that cannot be placed fails now, and not after the data has been read.
-            stack.enter_context(connect(compute))
+            execution.enter_context(connect(compute))
             placeable_workers(compute)
             if folder:
                 require_shared(folder)
@@ -91,9 +90,8 @@ def train(
 
             version = guard_checkpoints(folder)
             options = options if restart else options.as_of(version)
-        examples = task.read(inputs, options)
-        if folder:
-            stack.enter_context(scratch_for(folder / MODEL_FILE))
+        examples = task.read(inputs, options, execution)
+        execution.lock()
         if folder and restart and chosen.runs_on_gpu:
             from nextstop.models.training.checkpoints import discard_checkpoints
 

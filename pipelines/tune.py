@@ -5,20 +5,20 @@ import math
 import re
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from datetime import timedelta
 from typing import Any, Unpack
 
 from nextstop.data.io.inputs import input_list
 from nextstop.data.io.storage import Location, PathLike
 from nextstop.data.io.tables import TableInput
-from nextstop.data.tasks import Protocol
+from nextstop.data.questions import Protocol
 from nextstop.data.trips.options import TripKeywords, TripOptions
 from nextstop.errors import InputError, NextstopError, unknown_name
 from nextstop.metrics.scores import Edition, is_higher_better
 from nextstop.pipelines.artifacts.guard import guard
-from nextstop.pipelines.artifacts.resuming import scratch_for
 from nextstop.pipelines.runtime.cluster import Compute, connect, placeable_workers
+from nextstop.pipelines.runtime.execution import Execution
 from nextstop.pipelines.tasks import TASKS, task_of
 from nextstop.pipelines.tasks.base import HoldOutOptions
 from nextstop.pipelines.tasks.model_loading import choose_model, inline_settings, named_class
@@ -134,12 +134,13 @@ def tune(
     )
     inputs, options, version = input_list(data), TripOptions.parse(reading), Search.latest_version()
 
-    with ExitStack() as stack:
+    with Execution(compute, folder and folder / SEARCH_FILE) as execution:
         if folder:
             guard([*inputs, *options.tables], search_targets(folder))
-            stack.enter_context(scratch_for(folder / SEARCH_FILE))
+            execution.lock()
             version = Search.version_at(folder / SEARCH_FILE)
-        validation = task.hold_out(inputs, options.as_of(version), hiding, {model: chosen})
+        options = options.as_of(version)
+        validation = task.hold_out(inputs, options, hiding, {model: chosen}, execution)
         start, metric = chosen.settings.model_dump(mode="json"), metric or validation.metric
         if metric not in validation.titles:
             raise InputError(f"--metric {metric} needs GPS data.")
@@ -154,7 +155,7 @@ def tune(
             start=start,
             validation={"hold_back": hold_back, **validation.facts},
             description=validation.description,
-            data_sha256=task.digest(validation),
+            data_sha256=task.digest(validation, options),
             titles={
                 name: validation.titles[name] for name in task.metrics if name in validation.titles
             },

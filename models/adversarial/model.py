@@ -12,6 +12,7 @@ import torch
 from pydantic import BaseModel
 
 from nextstop.arrays import Int64s
+from nextstop.data.partitions.tasks import TrainingData
 from nextstop.data.tasks import Task
 from nextstop.data.trajectories import Forecast, Trajectories
 from nextstop.errors import InputError
@@ -25,6 +26,7 @@ from nextstop.models.adversarial.windows import WindowExamples
 from nextstop.models.base import Explanation
 from nextstop.models.forecaster import City, Forecaster, Request
 from nextstop.models.training import Arrays, Network, TrainingUnit, Weights
+from nextstop.models.training.plan import Stream
 
 log = logging.getLogger("nextstop")
 
@@ -57,37 +59,52 @@ class Adversarial(
         return self.settings.head == "choice"
 
     def training_units(self, data: Sequence[Task]) -> list[TrainingUnit]:
-        settings, histories = self.settings, [task.history for task in data]
-        timelines = Timelines.concatenate(
-            [Timelines.of(task.history, task.days_off) for task in data]
-        )
-        records = np.diff(timelines.offsets)
-        learned = np.concatenate([self._records_to_learn(history) for history in histories])
-        # A user's first record has nothing before it to be predicted from.
-        first = np.minimum(records, 1)
-        later = np.maximum(learned, first)
-        training = WindowExamples(timelines, settings, first, later - first)
-        validation = WindowExamples(timelines, settings, later, records - later)
+        settings, (training, validation, group) = self.settings, self._examples(data)
         if not training.counts.any():
             raise InputError(
                 "adversarial learns from users with two records or more, and there are none."
             )
 
-        group = np.concatenate([self._groups(history) for history in histories])
         bands = self._bands(np.bincount(group - 1, training.counts, N_GROUPS).astype(int).tolist())
-        grid = histories[0].grid
+        grid, rows = data[0].history.grid, training.timelines.rows
         self._layout = NetworkLayout(
             cell_meters=grid.cell_meters, slots_per_day=grid.slots_per_day, bands=bands
         )
         for task in data:
             self._check_grid(task)
-        centre = float(timelines.rows["x"].mean()), float(timelines.rows["y"].mean())
+        centre = float(rows["x"].mean()), float(rows["y"].mean())
         learner = partial(AdversarialLearner, settings, grid.slots_per_day, centre)
-        members = {band_name(band): np.isin(group, band) for band in bands}
-        return [
-            TrainingUnit(name, learner, training.only(users), validation.only(users), MIN_STEPS)
-            for name, users in members.items()
-        ]
+        units = []
+        for band in bands:
+            users, stream = np.isin(group, band), None
+            if isinstance(data, TrainingData) and data.is_sample:
+                digest = "".join(city.digest for city in data.cities)
+                stream = Stream(partial(self._draw, data, band), digest)
+            examples = training.only(users), validation.only(users)
+            units.append(TrainingUnit(band_name(band), learner, *examples, MIN_STEPS, stream))
+        return units
+
+    def _examples(self, data: Sequence[Task]) -> tuple[WindowExamples, WindowExamples, Int64s]:
+        """Those for training and those for validation, and each user's group."""
+        timelines = Timelines.concatenate(
+            [Timelines.of(task.history, task.days_off) for task in data]
+        )
+        records = np.diff(timelines.offsets)
+        learned = np.concatenate([self._records_to_learn(task.history) for task in data])
+        # A user's first record has nothing before it to be predicted from.
+        first = np.minimum(records, 1)
+        later = np.maximum(learned, first)
+        return (
+            WindowExamples(timelines, self.settings, first, later - first),
+            WindowExamples(timelines, self.settings, later, records - later),
+            np.concatenate([self._groups(task.history) for task in data]),
+        )
+
+    def _draw(
+        self, data: TrainingData, band: list[int], random: np.random.Generator
+    ) -> WindowExamples:
+        training, _, group = self._examples(data.draw(random) or data)
+        return training.only(np.isin(group, band))
 
     def load_weights(self, weights: Weights) -> None:
         self._states = weights

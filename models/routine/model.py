@@ -91,14 +91,10 @@ class Routine(Forecaster[RoutineSettings, CityStatistics | None]):
         per_sampled_row = 5e-8 * settings.candidates + 1.5e-8 * day_length * passes
         return seconds + 2e-3 + rows * settings.samples * per_sampled_row
 
-    def _pool(self, task: Task) -> CityStatistics | None:
+    def _merge(self, summaries: Sequence[None], task: Task) -> CityStatistics | None:
         if isinstance(task.history, Presence):
             return None
-        records = task.history.counts[task.users]
-        short = (records > 0) & (records < self.settings.short_history_records)
-        return CityStatistics.of(
-            task, searchable=self.settings.neighbours > 0 and bool(short.any())
-        )
+        return CityStatistics.of(task, searchable=self.settings.neighbours > 0)
 
     def _predict(
         self,

@@ -1,10 +1,13 @@
 """Features of one user's places that come from other users: the city, and DTW neighbours."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import compute as pc
 
-from nextstop.arrays import Bools, Float32s, Float64s, Int64s, read_only
+from nextstop.arrays import Bools, Float32s, Float64s, Int16s, Int64s, read_only
 from nextstop.data.tasks import Task
 from nextstop.data.trajectories import Trajectories
 from nextstop.models.routine.episodes import Episode, UserTimeline
@@ -21,21 +24,34 @@ MAX_NEIGHBOUR_RECORDS = 1000
 
 @dataclass(frozen=True, eq=False)
 class CityStatistics:
-    """Visits to each cell by all users, and an index in which to find similar users."""
+    """Visits to each cell by all users, and a sample of them in which to find similar ones."""
 
     cells: Int64s
     """The key of every visited cell, ascending."""
     visits: Int64s
-    index: SignatureIndex | None
+    sample: Task | None
 
     @classmethod
-    def of(cls, task: Task, searchable: bool) -> CityStatistics:
-        x, y, visits = task.cell_visits
-        return cls(
-            read_only(cell_keys(x, y), np.int64),
-            read_only(visits, np.int64),
-            SignatureIndex.of(task) if searchable and not task.private else None,
+    def of(cls, sample: Task, searchable: bool) -> CityStatistics:
+        x, y, visits = sample.cell_visits
+        searchable = searchable and not sample.private and sample.history.n_rows > 0
+        cells = read_only(cell_keys(x, y), np.int64)
+        return cls(cells, read_only(visits, np.int64), sample if searchable else None)
+
+    def nearest(self, signature: Int16s, uid: pa.Scalar, count: int) -> Trajectories:
+        """The users of the sample who are most like this one."""
+        assert self.sample is not None
+        users = self.sample.history
+        found, _ = self._index.nearest(
+            signature, np.array([pc.index(users.ids, uid).as_py()]), count
         )
+        return users.take(found[found != NOBODY])
+
+    @cached_property
+    def _index(self) -> SignatureIndex:
+        """Built on first use, since only short histories need it."""
+        assert self.sample is not None
+        return SignatureIndex.of(self.sample)
 
     def visits_of_others(self, keys: Int64s, timeline: UserTimeline) -> Int64s:
         """The records that other users have in these cells.
@@ -69,13 +85,12 @@ class PopulationFeatures:
         own = cell_keys(timeline.x[seen], timeline.y[seen])
         nearby = np.setdiff1d(cells_around(own, BORROWING_RADIUS_CELLS), own)
         borrowed = _most_visited(nearby, city.visits_of_others(nearby, timeline))
-        if city.index is None:
+        if city.sample is None:
             return cls(city, borrowed)
 
         visible = task.history.take(np.array([timeline.user])).where(np.isin(timeline.placed, seen))
         query = signatures_of(visible, task.days_off, int(timeline.day[episode.asked[0]]))
-        found, _ = city.index.nearest(query, np.array([timeline.user]), settings.neighbours)
-        neighbours = task.history.take(found[found != NOBODY])
+        neighbours = city.nearest(query, visible.ids[0], settings.neighbours)
         to_end = np.repeat(neighbours.offsets[1:], neighbours.counts) - np.arange(neighbours.n_rows)
         neighbours = neighbours.where(to_end <= MAX_NEIGHBOUR_RECORDS)
         theirs = _most_visited(*np.unique(_keys(neighbours), return_counts=True))

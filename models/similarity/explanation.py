@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 
 from nextstop.arrays import Int64s, offsets_of
-from nextstop.data.tasks import Task
 from nextstop.data.trajectories import Trajectories
 from nextstop.models.base import Explanation
 from nextstop.models.similarity.blend import Blend
@@ -25,7 +24,7 @@ def quality_in_words(settings: SimilaritySettings) -> dict[Quality, str]:
 
 
 def explanation_of(
-    task: Task,
+    ids: pa.Array,
     settings: SimilaritySettings,
     matches: Neighbours,
     patterns: Patterns,
@@ -40,7 +39,7 @@ def explanation_of(
     if len(matches.users) and not settings.own_history:
         shares[0] = 0
     shares /= shares.sum()
-    day = task.history.day[patterns.rows]
+    day = patterns.day
     mixture, weights = blend.mixture, blend.component_weights[:, times]
     facts: dict[str, str | int | float] = {
         "compared": "signatures" if settings.search == "exact" else "full sequences",
@@ -50,7 +49,7 @@ def explanation_of(
         "share of own history": float(shares[0]),
     }
     similar = {
-        "uid": task.history.ids.take(matches.users),
+        "uid": ids.take(matches.users),
         "DTW distance": matches.distances.astype(np.float64),
         "records used": patterns.counts[1:],
         "from day": day[starts[1:-1]],

@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -61,6 +61,13 @@ class Examples(Protocol):
         """Build fresh, writable arrays for these examples. All randomness comes from `random`."""
 
 
+class Stream(NamedTuple):
+    draw: Callable[[np.random.Generator], Examples]
+    """Reads fresh examples. Each rank calls it in each epoch."""
+    digest: str
+    """A hash of all that it can draw from."""
+
+
 class Learner(ABC):
     """Modules that train together, each with an optimiser and a loss of its own."""
 
@@ -112,6 +119,8 @@ class TrainingUnit:
     """Without any, the last epoch counts as the best."""
     min_steps: int = 1
     """An epoch repeats a small set of examples until it has taken this many steps."""
+    stream: Stream | None = None
+    """For data of which `training` is only a sample."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +141,7 @@ class TrainingPlan:
         digest = hashlib.sha256()
         for part in _contents([(each.name, each.training, each.validation) for each in units]):
             digest.update(part)
+        digest.update("".join(unit.stream.digest for unit in units if unit.stream).encode())
         return cls(model, settings, seed, units, digest.hexdigest())
 
     def share(self, rank: int, ranks: int) -> Self:

@@ -43,9 +43,8 @@ class Trainer:
         for optimiser in self._optimisers.values():
             for group in optimiser.param_groups:
                 group["max_lr"] = group["lr"]
-        self._n_training = int(self.unit.training.counts.sum())
         self._n_validation = int(self.unit.validation.counts.sum())
-        sizes = ranks.gather([self._n_training, self._n_validation])
+        sizes = ranks.gather([int(self.unit.training.counts.sum()), self._n_validation])
         training, self.validation_size = map(int, sizes.sum(0))
         if not training:
             raise InputError(f"{plan.model} has no examples to learn from in this data.")
@@ -58,11 +57,15 @@ class Trainer:
         """Take the steps of `epoch`, counted from 1, and return their mean losses."""
         random = self._seed(epoch, self.ranks.rank)
         wanted = self.steps * self._own_batch
-        drawn = random.choice(self._n_training, min(wanted, self._n_training), replace=False)
+        examples = self.unit.training
+        if self.unit.stream and (fresh := self.unit.stream.draw(random)).counts.any():
+            examples = fresh
+        size = int(examples.counts.sum())
+        drawn = random.choice(size, min(wanted, size), replace=False)
         batches = np.resize(drawn, (self.steps, self._own_batch))
         self.learner.modules.train()
         totals = torch.zeros((), device=self.ranks.device)
-        for step, batch in enumerate(self._batches(self.unit.training, batches, random), 1):
+        for step, batch in enumerate(self._batches(examples, batches, random), 1):
             progress = (epoch - 1 + (step - 0.5) / self.steps) / self.settings.epochs
             losses = self.step(batch, progress)
             totals = totals + torch.stack([loss.detach().float() for loss in losses.values()])

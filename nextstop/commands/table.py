@@ -13,6 +13,8 @@ class Command:
 
 
 _FILE, _FOLDER = flags.out("PATH", "The file to write."), flags.out("DIR", "The folder to write.")
+_FILE_OR_PARTS = flags.out("PATH", "The file to write, or FOLDER/ for Parquet parts.")
+_WORKERS = {name: COMPUTE[name] for name in ("workers", "address")}
 _NAME = Flag("MODEL", "A forecaster or a destination model.", required=True, positional=True)
 
 COMMANDS = {
@@ -32,13 +34,15 @@ COMMANDS = {
         "Read, check and grid data once, into a folder that every command reads quickly.",
         data=flags.CITIES,
         out=_FOLDER,
+        append=flags.switch("Add every input to the one city in DIR."),
         replace=flags.switch("Replace the prepared data that DIR holds."),
+        **_WORKERS,
         **READING,
     ),
     "stays": Command(
         "Find each user's stays and recurring places, and name home and work.",
         data=source("DATA", "GPS points, or stays with a start and an end."),
-        out=_FILE,
+        out=_FILE_OR_PARTS,
         stay_meters=replace(TRIP_READING["stay_meters"], panel=None),
         stay_minutes=Flag("MINUTES", "The shortest stay. Default: 20."),
         gap_minutes=Flag(
@@ -46,6 +50,7 @@ COMMANDS = {
             "Count every silence up to this long as time spent where it began. Default: only "
             "those that end nearby, for as long as suits the kind of source.",
         ),
+        **_WORKERS,
         **{
             name: flag
             for name, flag in READING.items()
@@ -55,7 +60,9 @@ COMMANDS = {
     "predict": Command(
         "Fill the rows masked with 999, or forecast the next days.",
         data=flags.CITIES,
-        out=flags.out("PATH", "The file to write, or a folder for several cities."),
+        out=flags.out(
+            "PATH", "The file to write; FOLDER/ for Parquet parts, or for several cities."
+        ),
         days=Flag("N", "Forecast every slot of N days for every user.", int),
         start=flags.START,
         objective=flags.OBJECTIVE,
@@ -106,6 +113,7 @@ COMMANDS = {
         edition=flags.EDITION,
         by=Flag(None, "Add a row for each user or day.", Literal["user", "day"]),
         json=flags.JSON,
+        **_WORKERS,
         **TRIP_READING,
     ),
     "validate": Command(
@@ -155,7 +163,7 @@ COMMANDS = {
         "Rank the places where unfinished trips may end.",
         prefixes=source("PREFIXES", "The points so far of unfinished trips."),
         history=Flag("TRIPS", "Earlier trips, whole.", path="input", required=True),
-        out=_FILE,
+        out=_FILE_OR_PARTS,
         top=Flag("K", "Places to rank for each trip. Default: 10.", int),
         recovered=Flag("FILE", "Also write the points that mtsa-sc puts into gaps.", path="output"),
         **MODEL | COMPUTE | TRIP_READING,

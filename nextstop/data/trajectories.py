@@ -44,6 +44,14 @@ class CellCounts(NamedTuple):
         order = np.argsort(keys)
         return cls(keys[order] >> 16, keys[order] & 0xFFFF, counts[order])
 
+    @classmethod
+    def sum(cls, parts: Sequence[CellCounts]) -> CellCounts:
+        if len(parts) == 1:
+            return parts[0]
+        x, y, counts = map(np.concatenate, zip(*parts, strict=True))
+        keys, cell = np.unique(x << 16 | y, return_inverse=True)
+        return cls(keys >> 16, keys & 0xFFFF, np.bincount(cell, counts).astype(np.int64))
+
     def find(self, x: NDArray[Any], y: NDArray[Any]) -> Int32s:
         """Where each of these cells is listed, or -1."""
         found = pc.index_in(pa.array(cell_key(x, y)), pa.array(cell_key(self.x, self.y)))
@@ -114,8 +122,10 @@ class Slots:
 
     def last_days(self, users: Int64s) -> Float64s:
         """The day of each of these users' last row, and NaN for one who has none."""
-        stop = self.offsets[users + 1]
-        return np.where(stop > self.offsets[users], self.day[stop - 1], np.nan)
+        stop, days = self.offsets[users + 1], np.full(len(users), np.nan)
+        has_rows = stop > self.offsets[users]
+        days[has_rows] = self.day[stop[has_rows] - 1]
+        return days
 
     def where(self, keep: Bools) -> Self:
         """The same users, with only the rows in `keep`."""
@@ -185,6 +195,10 @@ class Trajectories(Slots):
     def fractional_cells(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """Each row's position in cells, which is here the middle of its own."""
         return self.x, self.y
+
+    def observed(self) -> Trajectories:
+        """The rows that have a place."""
+        return self
 
     def cell_visits(self) -> CellCounts:
         """How many rows each cell has."""

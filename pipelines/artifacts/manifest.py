@@ -10,14 +10,11 @@ from nextstop.data.io.documents import Document
 from nextstop.data.io.options import ReadOptions
 from nextstop.data.io.storage import Location
 from nextstop.data.io.tables import TableInput, is_path
-from nextstop.data.io.task_reading import read_task
-from nextstop.data.tasks import Task
-from nextstop.errors import InputError
-from nextstop.models import registry
 from nextstop.models.base import MODEL_FILE, SavedModel
-from nextstop.models.forecaster import Forecaster, Request
+from nextstop.models.forecaster import Request
 from nextstop.pipelines.artifacts.guard import Target, holds
 from nextstop.pipelines.artifacts.outputs import table_target
+from nextstop.pipelines.artifacts.parts import output_sha256
 from nextstop.pipelines.artifacts.resuming import is_unfinished
 
 
@@ -66,36 +63,13 @@ class Manifest(Document):
         if not (is_path(predictions) and manifest_of(output := Location.of(predictions)).is_file()):
             return None
         manifest = cls.beside(output)
-        return manifest if manifest.output_sha256 == output.sha256() else None
-
-    def reopen(
-        self, output: Location, data: TableInput | None = None
-    ) -> tuple[Forecaster[Any, Any], Task]:
-        """The fitted model and the task behind `output`. `data` is the input, if it has moved."""
-        if output.sha256() != self.output_sha256:
-            raise InputError(f"{output} has changed since it was predicted. Predict it again.")
-        if data is None and (data := self.input.path) is None:
-            raise InputError(f"{output} was predicted from a table in memory. Pass it as `data`.")
-        if is_path(data) and not (Location.of(data).is_file() or Location.of(data).is_folder()):
-            raise InputError(f"{output} was predicted from {data}, which is gone. Use --data PATH.")
-        task = read_task(data, self.reading.as_of(self.format_version), self.days, self.start)
-        if task.sha256() != self.input.sha256:
-            raise InputError(
-                f"the data is not what {output} was predicted from. "
-                "Give the original with --data PATH, or predict again."
-            )
-        if self.has_weights:
-            model = registry.load(model_folder_of(output))
-        else:
-            model = registry.create(self.model, self.settings, self.seed)
-        assert isinstance(model, Forecaster)
-        return model, task
+        return manifest if manifest.output_sha256 == output_sha256(output) else None
 
 
 def forecast_targets(output: Location, is_named: bool) -> list[Target]:
     """A forecast and the files beside it. `is_named` says that the user chose its name."""
     return [
-        table_target(output, None if is_named else _is_forecast),
+        table_target(output, None if is_named else _is_forecast, parts=True),
         Target.of_document(manifest_of(output), Manifest),
         Target.of_document(model_folder_of(output) / MODEL_FILE, SavedModel),
     ]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from nextstop.data.io.storage import Location
 from nextstop.data.io.writing import check_output
 from nextstop.pipelines.artifacts.guard import Target
+from nextstop.pipelines.artifacts.parts import check_parts_output, is_parts_output
 
 log = logging.getLogger("nextstop")
 
@@ -23,9 +24,14 @@ class Written:
     """Counts of notable cases, such as users who got a fallback."""
 
 
-def table_target(output: Location, is_ours: Callable[[Location], bool] | None = None) -> Target:
-    """A file for a table, in a format that can be written."""
-    check_output(output)
+def table_target(
+    output: Location, is_ours: Callable[[Location], bool] | None = None, parts: bool = False
+) -> Target:
+    """A file for a table, in a format that can be written, or with `parts` a folder."""
+    if parts and is_parts_output(output):
+        check_parts_output(output)
+    else:
+        check_output(output)
     return Target(output, is_ours)
 
 

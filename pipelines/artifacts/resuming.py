@@ -80,9 +80,9 @@ class ShardStore:
         ):
             writer.write_table(table)
 
-    def tables(self, tally: Counter[str]) -> Iterator[pa.Table]:
-        """The tables, one at a time. Their counts are added to `tally`."""
-        for number in range(self.count):
+    def tables(self, numbers: range, tally: Counter[str]) -> Iterator[pa.Table]:
+        """These shards' tables, one at a time. Their counts are added to `tally`."""
+        for number in numbers:
             table = pa.ipc.open_file(self._file(number).read_bytes()).read_all()
             tally.update(json.loads(table.schema.metadata[b"tally"]))
             yield table.replace_schema_metadata()

@@ -3,23 +3,25 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from itertools import compress
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import compute as pc
 
-from nextstop.actors.crowd import PERSON, CrowdQuery, Headcount
+from nextstop.actors.crowd import PERSON, CrowdQuery
 from nextstop.arrays import Float64s, Int64s
 from nextstop.data.grid import Grid
 from nextstop.data.io.output_columns import place_columns, time_columns
+from nextstop.data.partitions.tasks import PartitionedTask
 from nextstop.data.spatial.regions import cell_centers, covering
 from nextstop.data.tasks import Task
-from nextstop.data.trajectories import CellCounts
 from nextstop.errors import InputError
 from nextstop.models.forecaster import MAX_TOP_CELLS, Forecaster, Request
-from nextstop.pipelines.runtime.cluster import Compute
-from nextstop.pipelines.runtime.workers import workers_for
+from nextstop.pipelines.crowds.people import Users
+from nextstop.pipelines.runtime.execution import Execution
+from nextstop.pipelines.tasks.answering import stored_answers
 
 log = logging.getLogger("nextstop")
 
@@ -28,28 +30,40 @@ MIN_COUNT = 5.0
 MAX_SUMS = 1 << 29
 """Visited cells times slots. The driver keeps 8 bytes for each: 4 GiB."""
 
-
-def listed_cells(headcount: Headcount, task: Task, min_count: float) -> list[tuple[int, int]]:
-    """The cells that reach `min_count` at some time, and in which as many people have been seen.
-
-    A model may send many people to a place that it knows from one person alone.
-    """
-    visits = [
-        pa.array(task.history.take(users).user_cells()).unique().to_numpy()
-        for users in np.array_split(task.users, len(task.users) // 1000 + 1)
-    ]
-    visitors = CellCounts.of(
-        *np.divmod(np.concatenate(visits) & 0xFFFFFFFF, task.history.grid.height + 1)
-    )
-    known = visitors.at(*np.array(list(headcount)).T) >= int(min_count)
-    return [
-        cell
-        for cell in compress(headcount, known)
-        if headcount[cell].max() >= _threshold(min_count)
-    ]
+type Cell = tuple[int, int]
 
 
-def published_grid(grid: Grid, listed: list[tuple[int, int]]) -> Grid:
+@dataclass
+class Headcount:
+    """The sums of a `CrowdQuery`'s results, by cell `(x, y)`."""
+
+    people: dict[Cell, Int64s] = field(default_factory=dict)
+    """The millionths of a person in every slot asked for."""
+    visitors: Counter[Cell] = field(default_factory=Counter)
+
+    def add(self, result: pa.Table) -> None:
+        expected, seen = (result.filter(result[name].is_valid()) for name in ("people", "visitors"))
+        rows = np.asarray(pc.list_flatten(expected["people"])).reshape(expected.num_rows, -1)
+        for key, people in zip(expected["cell"].to_pylist(), rows, strict=True):
+            if people.any():
+                cell = divmod(key, 1 << 16)
+                self.people[cell] = self.people.get(cell, 0) + people
+        for key, count in zip(seen["cell"].to_pylist(), seen["visitors"].to_pylist(), strict=True):
+            self.visitors[divmod(key, 1 << 16)] += count
+
+    def listed_cells(self, min_count: float) -> list[Cell]:
+        """The cells that reach `min_count` at some time, and in which as many have been seen.
+
+        A model may send many people to a place that it knows from one person alone.
+        """
+        return sorted(
+            cell
+            for cell, people in self.people.items()
+            if people.max() >= _threshold(min_count) and self.visitors[cell] >= int(min_count)
+        )
+
+
+def published_grid(grid: Grid, listed: list[Cell]) -> Grid:
     """A grid of the listed cells alone. That of the data ends where its remotest person is."""
     if not grid.is_on_map:
         return grid
@@ -73,40 +87,37 @@ def check_size(task: Task) -> None:
         )
 
 
-def recent_users(task: Task, days: int) -> Int64s:
-    """The users with a record in the last `days` days of the history. There is at least one."""
-    last_day = task.history.last_days(np.arange(task.history.n_users))
-    return np.flatnonzero(np.nanmax(last_day) - last_day < days)
-
-
 def count_people(
-    model: Forecaster[Any, Any], task: Task, compute: Compute
+    model: Forecaster[Any, Any], task: PartitionedTask, people: Int64s, execution: Execution
 ) -> tuple[Headcount, Counter[str]]:
-    """The sum over the task's users. Each shard is added as it comes, and then let go."""
+    """The sum over these users. Each shard is added, and then let go."""
     top = MAX_TOP_CELLS if model.has_probabilities else 0
     if not top:
         log.info("%s gives no probabilities: each user counts whole in one cell.", model.name)
     total, tally = Headcount(), Counter[str]()
 
-    def add(_: int, result: tuple[Headcount, Counter[str]]) -> None:
-        for cell, people in result[0].items():
-            total[cell] = total.get(cell, 0) + people
+    def add(_: int, result: tuple[pa.Table, Counter[str]]) -> None:
+        total.add(result[0])
         tally.update(result[1])
 
-    query = CrowdQuery(task, Request("accuracy", top))
-    with workers_for(compute, [model], [query]) as workers:
+    query = CrowdQuery(task, Request("accuracy", top), people)
+    workers = execution.workers_for([model], [query])
+    if scratch := execution.lock():
+        store = stored_answers(model, query, workers, scratch)
+        for table in store.tables(range(store.count), tally):
+            total.add(table)
+    else:
         workers.run(model, query, add)
     return total, tally
 
 
 def crowd_tables(
-    headcount: Headcount, listed: list[tuple[int, int]], task: Task, min_count: float, stale: int
+    headcount: dict[Cell, Int64s], listed: list[Cell], task: Task, min_count: float, users: Users
 ) -> Iterator[pa.Table]:
     """A table for each 24 hours: by slot, its cells from west to east, then three remainders."""
     grid, cells = task.history.grid, sorted(headcount)
     places = place_columns(grid, *np.array(cells, np.int16).T)
-    placed, stale = len(task.users) * PERSON, stale * PERSON
-    brief = task.history.n_users * PERSON - placed - stale
+    placed, brief, stale = (PERSON * n for n in (len(users.people), users.brief, users.stale))
     mass, may_list = np.zeros(len(KINDS)), np.array(list(map(set(listed).__contains__, cells)))
     for first in range(0, len(task.times), grid.slots_per_day):
         slots = slice(first, first + grid.slots_per_day)

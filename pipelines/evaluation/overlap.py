@@ -11,8 +11,8 @@ from itertools import starmap
 import numpy as np
 
 from nextstop.arrays import Float64s
+from nextstop.data.partitions.blocks import PARTITION_ROWS
 from nextstop.data.seeding import mix, uniform, user_seeds
-from nextstop.data.tasks import PARTITION_ROWS
 from nextstop.data.trajectories import Slots
 from nextstop.metrics.scores import day_offsets
 

@@ -20,7 +20,7 @@ Groups = Iterable[tuple[str, Scores]]
 
 
 def score_sheet(sources: Sources, evaluation: ForecastEvaluation) -> ScoreSheet:
-    scores, grid = evaluation.scores, evaluation.truth.grid
+    scores, grid = evaluation.scores, evaluation.grid
     names = [name for name in MEASURES if name in scores.values]
     by_day = ((day_label(grid, d), _part(scores, scores.day == d)) for d in np.unique(scores.day))
     breakdowns = [
@@ -54,7 +54,7 @@ def _breakdown(title: str, groups: Groups, names: list[str], is_series: bool = T
 
 
 def _by_hour(evaluation: ForecastEvaluation) -> Iterator[tuple[str, Scores]]:
-    predicted, truth = evaluation.predicted, evaluation.truth
+    predicted, truth = evaluation.compared
     slots = truth.grid.slots_per_day
     hours = (np.arange(slots) * 24 // slots).astype(np.int8)[truth.slot]
     for hour in np.flatnonzero(np.bincount(hours)):

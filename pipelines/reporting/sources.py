@@ -15,14 +15,18 @@ from nextstop.data.io.own_output import read_own_output
 from nextstop.data.io.reading import read_pair, read_records
 from nextstop.data.io.storage import Location
 from nextstop.data.io.tables import TableInput, is_path
+from nextstop.data.partitions.loading import InMemory
+from nextstop.data.partitions.stages import IN_PROCESS
 from nextstop.data.trajectories import Records, Trajectories
 from nextstop.data.trips.places import find_ids
 from nextstop.errors import InputError
 from nextstop.metrics.scores import Edition
 from nextstop.models.base import Explanation
 from nextstop.pipelines.artifacts.manifest import Manifest, manifest_of
-from nextstop.pipelines.evaluation.forecasts import ForecastEvaluation, evaluate_records
-from nextstop.pipelines.reporting.explanations import explainer
+from nextstop.pipelines.evaluation.forecasts import ForecastEvaluation, evaluate_pairs
+from nextstop.pipelines.reporting.explanations import explainer, reopen
+from nextstop.pipelines.runtime.cluster import Compute
+from nextstop.pipelines.runtime.execution import Execution
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +57,7 @@ class Sources:
     def periods_of(self, users: Int64s) -> dict[str, Trajectories]:
         """The history, forecast and truth of these predicted users, each if there is one."""
         forecast = self.predicted.take(users)
-        truth = self.evaluation and _with_ids(self.evaluation.truth, forecast.ids)
+        truth = self.evaluation and _with_ids(self.evaluation.compared[1], forecast.ids)
         periods = {"History": self.history_of(forecast.ids), "Forecast": forecast, "Truth": truth}
         return {title: rows for title, rows in periods.items() if rows and rows.n_rows}
 
@@ -72,7 +76,14 @@ def read_sources(
     evaluation = explain = None
     if truth is not None:
         pair = read_pair(predictions, truth, options, manifest.grid if manifest else None)
-        evaluation = evaluate_records(*pair, edition, predictions, truth, manifest)
+        evaluation = evaluate_pairs(
+            [(InMemory(pair[0]), InMemory(pair[1]))],
+            edition,
+            predictions,
+            truth,
+            manifest,
+            IN_PROCESS,
+        )
         history = pair[1] if manifest or data is None else read_records(data, options)
         predicted, known = pair[0].observed(), history.observed()
     elif manifest:
@@ -85,14 +96,16 @@ def read_sources(
 
     if manifest and is_path(predictions):
         try:
-            model, task = manifest.reopen(Location.of(predictions), data)
+            with Execution(Compute(workers=0)) as execution:
+                model, task = reopen(manifest, Location.of(predictions), data, execution)
+                whole, reasons = task.whole(), explainer(model, task, manifest.request)
         except InputError as error:
             if data is not None:
                 raise
             notes.append(f"There are no explanations: {error}")
         else:
-            known = task.history
-            explain = partial(_explain, explainer(model, task, manifest.request), known.ids)
+            known = whole.history
+            explain = partial(_explain, partial(reasons, whole), known.ids)
     return Sources(predicted, known, evaluation, manifest, explain, notes)
 
 

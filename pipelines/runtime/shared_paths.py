@@ -3,7 +3,7 @@
 import os
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,6 +20,17 @@ def require_shared(output: Location) -> None:
     if _other_nodes():
         with marker_for(output) as marker:
             require_seen({str(output): marker})
+
+
+def is_shared(inputs: Sequence[Location], output: Location | None = None) -> bool:
+    """Whether every node of the connected cluster sees these inputs, and this output."""
+    try:
+        require_seen({str(place): place for place in inputs})
+        if output:
+            require_shared(output)
+    except InputError:
+        return False
+    return True
 
 
 def require_seen(places: Mapping[str, Location]) -> int:

@@ -1,4 +1,4 @@
-"""Answer a query shard by shard, in this process or on a Ray Data actor pool."""
+"""Run stages over partitions, and answer queries shard by shard, here or through Ray Data."""
 
 import logging
 import math
@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from nextstop.actors.query import Query, ShardJob
 from nextstop.arrays import Int64s
+from nextstop.data.partitions.stages import Stages
 from nextstop.errors import NextstopError
 from nextstop.models.base import Model
 from nextstop.pipelines.runtime.cluster import Compute, connect, placeable_workers
@@ -26,8 +27,8 @@ SHARD_SECONDS = 2.0
 """Long enough to hide Ray's cost per task, and short enough to lose little to a crash."""
 SHARD_ROWS = 500_000
 MIN_SHARDS = 8
-ACTOR_RESTARTS = 5
-"""A shard that kills every actor, by exhausting memory say, must end the run at some point."""
+RESTARTS = 5
+"""A shard that kills every worker, by exhausting memory say, must end the run at some point."""
 
 
 def shards_of(model: Model[Any], query: Query[Any]) -> list[Int64s]:
@@ -40,12 +41,57 @@ def shards_of(model: Model[Any], query: Query[Any]) -> list[Int64s]:
 
 
 @dataclass(frozen=True)
-class Workers:
-    """The places where shards run."""
+class Workers(Stages):
+    """The places where stages and shards run."""
 
     count: int
-    """Ray actors; 0 for this process."""
+    """How many run at once on Ray; 0 for this process."""
     gpu: bool = False
+
+    def map[T, R](self, stage: Callable[[T], R], items: Sequence[T], title: str) -> Iterable[R]:
+        if not self.count:
+            return super().map(stage, items, title)
+        import ray.data
+
+        from nextstop.actors.pool import run_stage
+
+        # Tasks, since they go on in processes that have imported everything already.
+        outcomes = _on_ray(
+            run_stage,
+            range(len(items)),
+            fn_args=([ray.put((stage, list(map(pickle.dumps, items))))],),
+            compute=ray.data.TaskPoolStrategy(size=self.count),
+            max_retries=RESTARTS,
+        )
+        results = {}
+        with progress(title, len(items)) as advance, closing(outcomes):
+            for number, result in outcomes:
+                results[number] = result
+                advance(1)
+        return [results[number] for number in range(len(items))]
+
+    def reduce[T, R](
+        self, stage: Callable[[T], R], items: Sequence[T], merge: Callable[[list[R]], Any]
+    ) -> Any:
+        """On Ray's own tasks, which hand arrays on without a copy. The driver never holds them."""
+        if not self.count:
+            return super().reduce(stage, items, merge)
+        import ray
+
+        from nextstop.actors.pool import apply, merge_results
+
+        run, merging = (ray.remote(max_retries=RESTARTS)(each) for each in (apply, merge_results))
+        shared: Any = ray.put(stage)
+        results: list[Any] = []
+        running: list[Any] = []
+        for item in items:
+            if len(running) >= self.count:
+                _, running = ray.wait(running, fetch_local=False)
+            results.append(run.remote(shared, item))
+            running.append(results[-1])
+        merged = merging.remote(merge, *results)
+        ray.wait([merged], fetch_local=False)
+        return merged
 
     def run[Result](
         self,
@@ -53,6 +99,7 @@ class Workers:
         query: Query[Result],
         keep: Callable[[int, tuple[Result, Counter[str]]], None],
         finished: Collection[int] = (),
+        keep_on_workers: bool = False,
     ) -> None:
         """Answer each shard that is not `finished`, and call `keep` as the results come in.
 
@@ -64,12 +111,17 @@ class Workers:
             log.info("Resuming: %d of %d shards are finished.", len(finished), len(shards))
         if not todo:
             return
-        job = ShardJob(query, model, query.prepare(model), self.gpu and model.runs_on_gpu)
-        results = (self._on_ray if self.count else _in_process)(job, shards, todo)
+        prepared, gpu = (
+            query.prepare(model, self),
+            self.gpu and model.runs_on_gpu,
+        )
+        job = ShardJob(query, model, prepared, gpu, keep if keep_on_workers else None)
+        results = (self._on_actors if self.count else _in_process)(job, shards, todo)
         title, done = f"{query.activity} with {model.name}", sum(len(shards[n]) for n in finished)
         with progress(title, len(query.items), done) as advance, closing(results):
             for number, result in results:
-                keep(number, result)
+                if not keep_on_workers:
+                    keep(number, result)
                 advance(len(shards[number]))
 
     def collect[Result](
@@ -82,55 +134,54 @@ class Workers:
             tally.update(results[number][1])
         return [results[number][0] for number in range(len(results))]
 
-    def _on_ray(
-        self, job: Callable[[Int64s], Any], shards: Sequence[Int64s], todo: list[int]
+    def _on_actors(
+        self, job: ShardJob[Any], shards: Sequence[Int64s], todo: list[int]
     ) -> Generator[tuple[int, Any]]:
         import ray.data
-        from ray.exceptions import OutOfMemoryError, RayActorError
 
         from nextstop.actors.pool import ShardActor
 
-        # A list of shards, and not a table of records: Ray's blocks ignore user boundaries.
-        numbers = ray.data.from_items([{"shard": n} for n in todo], override_num_blocks=len(todo))
-        numbers.context.enable_progress_bars = numbers.context.print_on_execution_start = False
-        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
-        outcomes = numbers.map_batches(
+        return _on_ray(
             ShardActor,
-            batch_size=1,
-            batch_format="pyarrow",
+            todo,
             fn_constructor_args=([ray.put((job, shards))],),
             compute=ray.data.ActorPoolStrategy(size=min(self.count, len(todo))),
-            num_cpus=1,
             num_gpus=int(self.gpu),
-            max_restarts=ACTOR_RESTARTS,
-            max_task_retries=ACTOR_RESTARTS,
+            max_restarts=RESTARTS,
+            max_task_retries=RESTARTS,
         )
-        batches: Iterable[Any] = outcomes.iter_batches(
-            batch_size=None, batch_format="pyarrow", prefetch_batches=0
-        )
-        try:
-            for row in (row for batch in batches for row in batch.to_pylist()):
-                if isinstance(outcome := pickle.loads(row["outcome"]), NextstopError):
-                    raise outcome
-                yield row["shard"], outcome
-        except (RayActorError, OutOfMemoryError) as error:
-            if getattr(error, "actor_init_failed", False):
-                raise
-            raise NextstopError(
-                f"workers died {ACTOR_RESTARTS + 1} times over, most often for lack of memory. Run "
-                "the command again with fewer --workers: with --out it goes on where it stopped."
-            ) from error
+
+
+def _on_ray(worker: Any, numbers: Sequence[int], **options: Any) -> Generator[tuple[int, Any]]:
+    """Each number with its outcome, as they come in."""
+    import ray.data
+    from ray.exceptions import OutOfMemoryError, RayActorError, WorkerCrashedError
+
+    # A list of work, and not a table of records: Ray's blocks ignore user boundaries.
+    work = ray.data.from_items([{"number": n} for n in numbers], override_num_blocks=len(numbers))
+    work.context.enable_progress_bars = work.context.print_on_execution_start = False
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+    outcomes = work.map_batches(worker, batch_size=1, batch_format="pyarrow", num_cpus=1, **options)
+    batches: Iterable[Any] = outcomes.iter_batches(
+        batch_size=None, batch_format="pyarrow", prefetch_batches=0
+    )
+    try:
+        for row in (row for batch in batches for row in batch.to_pylist()):
+            if isinstance(outcome := pickle.loads(row["outcome"]), NextstopError):
+                raise outcome
+            yield row["number"], outcome
+    except (RayActorError, OutOfMemoryError, WorkerCrashedError) as error:
+        if getattr(error, "actor_init_failed", False):
+            raise
+        raise NextstopError(
+            f"workers died {RESTARTS + 1} times over, most often for lack of memory. Run "
+            "the command again with fewer --workers: with --out it goes on where it stopped."
+        ) from error
 
 
 @contextmanager
-def workers_for(
-    compute: Compute, models: Iterable[Model[Any]], queries: Sequence[Query[Any]]
-) -> Iterator[Workers]:
-    """The workers on which each model answers each query. Starts Ray if they need it."""
-    seconds = sum(len(q.items) * q.seconds_per_item(model) for model in models for q in queries)
-    if not compute.uses_ray(seconds):
-        yield Workers(0, compute.gpu)
-        return
+def ray_workers(compute: Compute) -> Iterator[Workers]:
+    """Workers on Ray, which is started if it is not running."""
     with connect(compute), ExitStack() as stack:
         import ray.data  # noqa: F401 - it sets up the logger that is silenced below
 
@@ -142,9 +193,9 @@ def workers_for(
 
 
 def _in_process(
-    job: Callable[[Int64s], Any], shards: Sequence[Int64s], todo: list[int]
+    job: ShardJob[Any], shards: Sequence[Int64s], todo: list[int]
 ) -> Generator[tuple[int, Any]]:
     # One thread, as in an actor: sums over several threads round differently.
     with threadpool_limits(1):
         for number in todo:
-            yield number, job(shards[number])
+            yield number, job(number, shards[number])

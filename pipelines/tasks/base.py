@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -15,6 +15,7 @@ from nextstop.metrics.intervals import UserMeasure
 from nextstop.metrics.scores import Edition, check_edition
 from nextstop.models.base import Model
 from nextstop.pipelines.evaluation.result import Evaluation
+from nextstop.pipelines.runtime.execution import Execution
 from nextstop.pipelines.runtime.workers import Workers
 
 
@@ -55,8 +56,8 @@ class HoldOut:
     """What was hidden, for programs."""
     description: str
     """The same for people."""
-    hidden_keys: Float64s
-    """`PredictionTask.example_keys` of what was hidden."""
+    hidden_keys: Callable[[], Float64s]
+    """Gives the `PredictionTask.example_keys` of what was hidden."""
 
     def score(
         self, model: Model[Any], workers: Workers, tally: Counter[str]
@@ -80,7 +81,7 @@ class PredictionTask(ABC):
     """The measures that a search may improve, each with the objective that models then aim at."""
 
     @abstractmethod
-    def read(self, inputs: Sequence[TableInput], options: TripOptions) -> Any:
+    def read(self, inputs: Sequence[TableInput], options: TripOptions, execution: Execution) -> Any:
         """Read what a model's `fit` takes."""
 
     @abstractmethod
@@ -98,11 +99,12 @@ class PredictionTask(ABC):
         options: TripOptions,
         hiding: HoldOutOptions,
         models: Mapping[str, Any],
+        execution: Execution,
     ) -> HoldOut:
         """Read the inputs, and hide their latest period from these models, which come by label."""
 
     @abstractmethod
-    def digest(self, held_out: HoldOut) -> str:
+    def digest(self, held_out: HoldOut, options: TripOptions) -> str:
         """A hash of the data, as a stored search records it."""
 
     @abstractmethod
@@ -111,7 +113,12 @@ class PredictionTask(ABC):
 
     @abstractmethod
     def evaluate(
-        self, predictions: TableInput, truth: TableInput, options: TripOptions, edition: Edition
+        self,
+        predictions: TableInput,
+        truth: TableInput,
+        options: TripOptions,
+        edition: Edition,
+        execution: Execution,
     ) -> Evaluation:
         """Score a table of predictions."""
 

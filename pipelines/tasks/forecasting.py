@@ -3,27 +3,34 @@
 import hashlib
 import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, cast, get_args
 
 import numpy as np
 
 from nextstop.actors.forecasting import AnyForecaster, ScoredForecastQuery
-from nextstop.arrays import Float64s
+from nextstop.arrays import Float64s, padded_sum
 from nextstop.data.io.inputs import naming
-from nextstop.data.io.reading import read_records
 from nextstop.data.io.tables import TableInput
 from nextstop.data.io.tables.columns import counted
+from nextstop.data.partitions.census import Census, span_of
+from nextstop.data.partitions.loading import Before, Partition, map_partitions
+from nextstop.data.partitions.stages import Stages
+from nextstop.data.partitions.tasks import PartitionedTask, TrainingData
 from nextstop.data.preprocessing.horizon import last_real_day
-from nextstop.data.tasks import Protocol, Task, hold_out, training_task, training_tasks
-from nextstop.data.trajectories import Evidence, Presence, Records, Trajectories
+from nextstop.data.questions import HiddenDays, Protocol, Question
+from nextstop.data.tasks import Task
+from nextstop.data.trajectories import Trajectories
 from nextstop.data.trips.options import TripOptions
 from nextstop.errors import InputError, unknown_name
-from nextstop.metrics.scores import Edition, day_offsets, titles
+from nextstop.metrics.scores import Edition, titles
 from nextstop.models import registry
 from nextstop.models.forecaster import Forecaster, Objective, Request
 from nextstop.pipelines.evaluation.forecasts import ForecastEvaluation, evaluate_forecast
 from nextstop.pipelines.evaluation.overlap import day_keys
+from nextstop.pipelines.runtime.execution import Execution
 from nextstop.pipelines.tasks.base import HoldOut, HoldOutOptions, PredictionTask
+from nextstop.pipelines.tasks.reading import read_city, task_of_city
 
 log = logging.getLogger("nextstop")
 
@@ -59,13 +66,16 @@ class ForecastingTask(PredictionTask):
         "within_500m": "accuracy",
     }
 
-    def read(self, inputs: Sequence[TableInput], options: TripOptions) -> list[Task]:
+    def read(
+        self, inputs: Sequence[TableInput], options: TripOptions, execution: Execution
+    ) -> list[Task]:
         reading, tasks = options.for_forecasts(), []
         for given in inputs:
-            records = read_records(given, reading)
+            partitions, census = read_city(given, reading, execution)
             with naming(given):
-                tasks.append(training_task(records))
-        return training_tasks(tasks)
+                question = Question.training(census)
+            tasks.append(task_of_city(partitions, question, reading, execution))
+        return TrainingData(tasks)
 
     def example_keys(self, training: Sequence[Task]) -> Float64s:
         return np.concatenate([day_keys(task.history) for task in training])
@@ -82,6 +92,7 @@ class ForecastingTask(PredictionTask):
         options: TripOptions,
         hiding: HoldOutOptions,
         models: Mapping[str, AnyForecaster],
+        execution: Execution,
     ) -> HoldOut:
         one_step_ahead = hiding.protocol == "next-step"
         for model in models.values():
@@ -90,18 +101,21 @@ class ForecastingTask(PredictionTask):
                     f"{model.name} forecasts whole days and has no next-step protocol. "
                     "Use --protocol masked or forecast."
                 )
-        cities = [read_records(given, options.for_forecasts()) for given in inputs]
-        is_masked = any(records.masked.any() for records in cities)
+        reading, whole = options.for_forecasts(), any(m.needs_whole_city for m in models.values())
+        cities = [read_city(given, reading, execution, whole) for given in inputs]
+        is_masked = any(census.masked.any() for _, census in cities)
         protocol = cast(Protocol, hiding.protocol or ("masked" if is_masked else "forecast"))
         request, queries = Request(choose_objective(hiding.objective, protocol == "masked")), []
-        for given in inputs:
+        for given, city in zip(inputs, cities, strict=True):
             with naming(given):
-                task, truth = _hide_last_days(cities.pop(0), protocol, hiding)
-            queries.append(
-                ScoredForecastQuery(task, request, truth, hiding.edition, one_step_ahead)
-            )
+                partitions, question = _hide_last_days(*city, protocol, hiding, execution.stages)
+            task = task_of_city(partitions, question, reading, execution)
+            queries.append(ScoredForecastQuery(task, request, hiding.edition, one_step_ahead))
 
-        days, users = max(len(q.task.days) for q in queries), sum(q.n_users for q in queries)
+        days, users = (
+            max(len(q.task.question.days) for q in queries),
+            sum(q.n_users for q in queries),
+        )
         facts: dict[str, Any] = {
             "protocol": protocol,
             "days": days,
@@ -118,58 +132,90 @@ class ForecastingTask(PredictionTask):
         if any(model.has_objectives for model in models.values()):
             facts["objective"] = request.objective
             description += f" Objective {request.objective}."
-        names = titles(hiding.edition, all(isinstance(q.truth, Presence) for q in queries))
+        names = titles(hiding.edition, all(census.recorded for _, census in cities))
         if one_step_ahead:
             names = {name: names[name] for name in ("error_km", "accuracy")} | names
-        tasks, metric = [q.task for q in queries], choose_objective(None, protocol == "masked")
-        hidden = np.concatenate([day_keys(query.truth) for query in queries])
-        return HoldOut(training_tasks(tasks), queries, names, metric, facts, description, hidden)
+        training, metric = (
+            TrainingData(q.task for q in queries),
+            choose_objective(None, protocol == "masked"),
+        )
+        hidden = partial(_hidden_keys, [query.task for query in queries], execution.stages)
+        return HoldOut(training, queries, names, metric, facts, description, hidden)
 
-    def digest(self, held_out: HoldOut) -> str:
+    def digest(self, held_out: HoldOut, options: TripOptions) -> str:
         digest = hashlib.sha256()
         for query in cast(Sequence[ScoredForecastQuery], held_out.queries):
             digest.update(query.digest.encode())
-            for name in ("offsets", *query.truth.row_types):
-                digest.update(getattr(query.truth, name))
+            if options.reading.version_1:
+                truth = cast(HiddenDays, query.task.question).truth(query.task.load(0)[0])
+                for name in ("offsets", *truth.row_types):
+                    digest.update(getattr(truth, name))
         return digest.hexdigest()
 
     def recognizes(self, predictions: TableInput, options: TripOptions) -> bool:
         return True
 
     def evaluate(
-        self, predictions: TableInput, truth: TableInput, options: TripOptions, edition: Edition
+        self,
+        predictions: TableInput,
+        truth: TableInput,
+        options: TripOptions,
+        edition: Edition,
+        execution: Execution,
     ) -> ForecastEvaluation:
-        return evaluate_forecast(predictions, truth, edition, options.for_forecasts())
+        return evaluate_forecast(predictions, truth, edition, options.for_forecasts(), execution)
 
 
 def _hide_last_days(
-    records: Records, protocol: Protocol, hiding: HoldOutOptions
-) -> tuple[Task, Trajectories]:
+    partitions: list[Partition],
+    census: Census,
+    protocol: Protocol,
+    hiding: HoldOutOptions,
+    stages: Stages,
+) -> tuple[list[Partition], HiddenDays]:
     """By default `DEFAULT_DAYS` are hidden, or a quarter of the days if that is fewer."""
-    observed = records.observed()
-    if isinstance(observed, Presence) and observed.n_rows:
-        last_day = last_real_day(observed.up_to(Evidence.RECORDED))
-        observed = observed.before((last_day + 1) * observed.grid.slots_per_day)
-    observed = _without_dwindling_end(observed)
-    span = int(observed.day.max(initial=0)) - int(records.day.min()) + 1
+    first_day = span_of(padded_sum([census.placed, census.masked])).start
+
+    def end_before(day: int) -> None:
+        nonlocal partitions, census
+        if day < census.days.stop:
+            partitions = [Before(each, day * census.grid.slots_per_day) for each in partitions]
+            census = Census.over(partitions, stages)
+
+    if census.recorded:
+        end_before(last_real_day(census.recorded, census.grid) + 1)
+    end_before(_end_of_panel(census))
+    span = census.days.stop - first_day
     days = max(min(DEFAULT_DAYS, span // 4), 1) if hiding.days is None else hiding.days
-    task, truth = hold_out(observed, days, protocol, hiding.users, hiding.seed)
-    if not hiding.hold_back:
-        return task, truth
-    earlier = observed.before(task.times.start)
-    if np.ptp(earlier.day) < days:
-        raise InputError(
-            f"too few days to hold back {days} and validate on as many. "
-            "Use fewer --days, or --no-hold-back."
-        )
-    return hold_out(earlier, days, protocol, hiding.users, hiding.seed)
+    if hiding.hold_back and 1 <= days < len(census.days):
+        end_before(census.days.stop - days)
+        if len(census.days) <= days:
+            raise InputError(
+                f"too few days to hold back {days} and validate on as many. "
+                "Use fewer --days, or --no-hold-back."
+            )
+    return partitions, HiddenDays.of(
+        partitions, census, stages, days, protocol, hiding.users, hiding.seed
+    )
 
 
-def _without_dwindling_end(observed: Trajectories) -> Trajectories:
-    """Drop the last days of a panel that dwindles, which would score only a straggler or two."""
-    users = np.bincount(observed.day[day_offsets(observed)[:-1]], minlength=1)
-    last = np.flatnonzero(users >= MIN_USERS_SHARE * users.max())[-1]
-    if last == len(users) - 1 or last == observed.day.min():
-        return observed
-    log.info("The last %d days are left out: too few users have records.", len(users) - 1 - last)
-    return observed.before(int(last + 1) * observed.grid.slots_per_day)
+def _end_of_panel(census: Census) -> int:
+    """The first of the last days of a panel that dwindles, which would score only stragglers."""
+    days, users = census.days, census.placed
+    stop = span_of(users * (users >= MIN_USERS_SHARE * users.max())).stop
+    if stop in (days.stop, days.start + 1):
+        return days.stop
+    log.info("The last %d days are left out: too few users have records.", days.stop - stop)
+    return stop
+
+
+def _hidden_keys(tasks: Sequence[PartitionedTask], stages: Stages) -> Float64s:
+    keys: list[Float64s] = []
+    for task in tasks:
+        stage = partial(_truth_keys, cast(HiddenDays, task.question))
+        keys += map_partitions(stage, task.partitions, stages, "Comparing with the training data")
+    return np.concatenate(keys)
+
+
+def _truth_keys(question: HiddenDays, records: Trajectories) -> Float64s:
+    return day_keys(question.truth(records))

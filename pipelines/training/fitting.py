@@ -38,10 +38,11 @@ def fit(
 
 
 def fit_once[M: Model[Any]](
-    model: M, data: Any, compute: Compute, scratch: Scratch, digests: list[str]
+    model: M, data: Any, compute: Compute, scratch: Scratch | None, digests: list[str]
 ) -> M:
     """Like `fit`, but take the model that an interrupted run fitted on data with these hashes."""
-    if model.is_fitted:
+    if model.is_fitted or not scratch:
+        fit(model, data, compute)
         return model
     folder = scratch.folder(__version__, digests, model.name, model.settings, model.seed)
     if (folder / MODEL_FILE).is_file():

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from nextstop.data.grid import Grid
 from nextstop.data.preprocessing.calendar import infer_days_off
+from nextstop.data.questions import forecast_task, hold_out, masked_task
 from nextstop.data.synthetic.city import HOLIDAYS, synthesize
-from nextstop.data.tasks import forecast_task, hold_out, masked_task
 from nextstop.errors import InputError
 
 small = st.integers(1, 6)

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 from cities import records_of, rows_of, trajectories_of
 
-from nextstop.data.tasks import hold_out, masked_task
+from nextstop.data.questions import hold_out, masked_task
 from nextstop.models.forecaster import Request
 from nextstop.models.registry import create
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from cities import records_of, rows_of
 
+from nextstop.data.questions import forecast_task, hold_out, masked_task
 from nextstop.data.synthetic.city import synthesize
-from nextstop.data.tasks import forecast_task, hold_out, masked_task
 from nextstop.models import registry
 from nextstop.models.forecaster import NO_HISTORY, ONE_RECORD, Forecaster, Request
 

@@ -9,9 +9,9 @@ import pytest
 from commands import PROGRAM
 
 import nextstop
-from nextstop.data import tasks
-from nextstop.data.io.options import ReadOptions
-from nextstop.data.io.task_reading import read_task
+from nextstop.data.io.reading import read_records
+from nextstop.data.partitions import blocks
+from nextstop.data.questions import masked_task
 from nextstop.data.trajectories import Forecast
 from nextstop.models import registry
 from nextstop.models.base import Explanation
@@ -90,9 +90,9 @@ def test_the_command_line_finds_a_model_through_an_entry_point(data, tmp_path):
 
 @pytest.mark.parametrize("model", [Busiest(), registry.create("similarity")])
 def test_a_summary_does_not_depend_on_the_partitions(model, data, monkeypatch):
-    task = read_task(data, ReadOptions(), None, None)
+    task = masked_task(read_records(data))
     whole = model.predict(model.prepare(task), task.users, Request())
-    monkeypatch.setattr(tasks, "PARTITION_ROWS", 500)
+    monkeypatch.setattr(blocks, "PARTITION_ROWS", 500)
     parts = model.predict(model.prepare(task), task.users, Request())
     assert sum(len(part.users) for part in task.partitions()) == 12 < len(list(task.partitions()))
     assert np.array_equal([whole.x, whole.y], [parts.x, parts.y])
@@ -103,7 +103,7 @@ def test_a_model_with_only_a_pool_sees_the_whole_city(data, monkeypatch):
         def _pool(self, task):
             return task.history.n_users, 1
 
-    monkeypatch.setattr(tasks, "PARTITION_ROWS", 500)
+    monkeypatch.setattr(blocks, "PARTITION_ROWS", 500)
     assert nextstop.predict(data, model=Whole())["x"].unique().to_pylist() == [40]
 
 

@@ -64,11 +64,11 @@ def test_ray_answers_as_one_process_does(files, ranked, tmp_path, ray_cluster):
 def test_an_interrupted_run_goes_on_from_its_finished_shards(files, ranked, tmp_path, monkeypatch):
     answer, calls = ShardJob.__call__, []
 
-    def failing_once(job, shard):
+    def failing_once(job, number, shard):
         calls.append(shard[0])
         if len(calls) == 4:
             raise OSError("No space left on device")
-        return answer(job, shard)
+        return answer(job, number, shard)
 
     monkeypatch.setattr(ShardJob, "__call__", failing_once)
     assert rank(files, tmp_path / "out.csv", "--workers", 0).status == 1

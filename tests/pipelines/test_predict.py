@@ -35,12 +35,12 @@ def shards_run(monkeypatch):
 
     log, compute = Log(), ShardJob.__call__
 
-    def watched(job, users):
+    def watched(job, number, users):
         if len(log) == log.limit:
             log.limit = None
             raise KeyboardInterrupt
         log.append(users.tolist())
-        return compute(job, users)
+        return compute(job, number, users)
 
     monkeypatch.setattr(ShardJob, "__call__", watched)
     return log
@@ -93,7 +93,7 @@ def test_an_interrupted_run_keeps_the_old_output_and_resumes(data, tmp_path, sha
         nextstop.predict(data, out)
     assert out.read_text() == "earlier"
     nextstop.predict(data, out)
-    assert [user for shard in shards_run for user in shard] == list(range(28, 40))
+    assert [user for shard in shards_run for user in shard] == list(range(12))
     assert csv.read_csv(out).to_pylist() == nextstop.predict(data).to_pylist()
     assert not list(tmp_path.glob(".*"))
 

@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 from commands import nextstop
 
-from nextstop.data.io import prepared
 from nextstop.data.io.documents import Document
 from nextstop.data.io.options import ReadOptions
 from nextstop.data.io.output_columns import forecast_table
 from nextstop.data.io.reading import read_pair, read_records
 from nextstop.data.io.writing import write_tables
+from nextstop.data.partitions import blocks
 from nextstop.data.synthetic.city import synthesize
 from nextstop.errors import InputError
 from nextstop.pipelines.prepare import prepare
@@ -37,7 +37,7 @@ def masked_city():
 
 
 def test_shards_hold_whole_users_and_read_back_exactly(tmp_path, monkeypatch, masked_city):
-    monkeypatch.setattr(prepared, "SHARD_ROWS", 200)
+    monkeypatch.setattr(blocks, "PARTITION_ROWS", 200)
     prepare(forecast_table(masked_city), tmp_path)
     shards = [pd.read_parquet(shard) for shard in sorted(tmp_path.glob("*.parquet"))]
     assert len(shards) > 2
@@ -70,7 +70,7 @@ def test_earlier_data_stays_whole_until_the_new_is(tmp_path, monkeypatch, masked
             prepare(forecast_table(masked_city), tmp_path, replace=True)
     assert_same(read_records(tmp_path), read_records(GPS))
     prepare(forecast_table(masked_city), tmp_path, replace=True)
-    assert len(list(tmp_path.iterdir())) == 2
+    assert len(list(tmp_path.rglob("*.*"))) == 2
 
 
 def test_a_changed_or_unfinished_folder_is_refused(tmp_path):

@@ -97,7 +97,9 @@ def test_a_wrong_threshold_is_named(gps, flag, value):
 def test_grids_are_refused(gps):
     with pytest.raises(nextstop.InputError, match="has grid cells"):
         nextstop.stays(pa.table({name: [1, 2] for name in ("uid", "d", "t", "x", "y")}))
-    nextstop.prepare(gps, gps.with_name("prepared"))
+    nextstop.prepare(
+        pa.table({name: [1, 2] for name in ("uid", "d", "t", "x", "y")}), gps.with_name("prepared")
+    )
     with pytest.raises(nextstop.InputError, match="is prepared data"):
         nextstop.stays(gps.with_name("prepared"))
     with pytest.raises(nextstop.InputError, match="--cell-meters is for grids"):

@@ -39,6 +39,13 @@ def is_challenge(source: Source) -> bool:
 
 def read_challenge(source: Source, grid: Grid) -> Records:
     """The rows by user and time, whatever their order in the table, with repeats merged."""
+    records, n_read = challenge_records(source, grid)
+    log.info("%s: %s.", source, _summary(records, n_read))
+    return records
+
+
+def challenge_records(source: Source, grid: Grid) -> tuple[Records, int]:
+    """The same, and how many rows the table has."""
     names = source.require(*CHALLENGE_COLUMNS)
     off_grid = "The cell is off the grid; --grid-size allows a larger one."
     users, day, slot, x, y = source.read(
@@ -57,7 +64,7 @@ def read_challenge(source: Source, grid: Grid) -> Records:
             row, f"x is {x[row]} and y is {y[row]}. A masked row has {MASK} in both."
         )
     del half
-    if not _ascending(user, day, slot):
+    if not is_ascending(user, day, slot):
         order = np.argsort(_keys(user, day, slot))
         for column in (user, day, slot, x, y, masked):
             column[:] = column[order]
@@ -76,9 +83,7 @@ def read_challenge(source: Source, grid: Grid) -> Records:
             user, day, slot, x, y, masked = (c[keep] for c in (user, day, slot, x, y, masked))
     x[masked] = y[masked] = 0
     offsets = np.searchsorted(user, np.arange(len(ids) + 1, dtype=np.int32))
-    records = Records(grid, ids, offsets, day, slot, x, y, masked)
-    log.info("%s: %s.", source, _summary(records, n_read))
-    return records
+    return Records(grid, ids, offsets, day, slot, x, y, masked), n_read
 
 
 def _summary(records: Records, n_read: int) -> str:
@@ -99,7 +104,7 @@ def _keys(user: Int32s, day: Int16s, slot: Int16s) -> Int64s:
     return keys
 
 
-def _ascending(user: Int32s, day: Int16s, slot: Int16s) -> bool:
+def is_ascending(user: Int32s, day: Int16s, slot: Int16s) -> bool:
     """Whether the rows are in order already, with no slot twice."""
     for start in range(0, len(user), BLOCK_ROWS):
         rows = slice(start, start + BLOCK_ROWS + 1)

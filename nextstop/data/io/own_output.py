@@ -1,6 +1,6 @@
 """A forecast of GPS data, read back from the very bytes that `predict` wrote.
 
-Its rows are in order, one a slot, in the middle of a cell. So each block becomes slots and cells
+Its rows are in order and one a slot. So each block becomes slots and cells
 at once, in a fraction of the time and memory that merging arbitrary points takes.
 """
 

@@ -89,14 +89,17 @@ def on_local_clocks(points: Points, options: ReadOptions) -> Points:
     """The points with every time on its local clock. Raises if the daily rhythm contradicts it."""
     place = points.lat, points.lng
     points = replace(points, time=points.time.at(*place), end=points.end and points.end.at(*place))
-    settled = options.times_in or options.version_1 or options.coordinates == "cells"
-    if options.check_rhythm and points.time.written_as and not settled:
-        _refuse_wrong_clock(points, options.timezone)
+    if options.check_rhythm:
+        refuse_wrong_clock(points, options)
     return points
 
 
-def _refuse_wrong_clock(points: Points, zone: str | None) -> None:
+def refuse_wrong_clock(points: Points, options: ReadOptions) -> None:
     """Refuse unmarked times that behave like UTC, and UTC times that behave like local ones."""
+    is_settled = options.times_in or options.version_1 or options.coordinates == "cells"
+    if is_settled or not points.time.written_as:
+        return
+    zone = options.timezone
     moves = sampled_moves(points.users.codes, points.time.instant, points.lat, points.lng)
     clock = points.time.local[moves]
     if is_beyond_doubt(clock):

@@ -37,7 +37,7 @@ def read_records(
     With `grid`, they are put on its cells and days, and GPS points off it are dropped. What was
     kept, merged and dropped is logged.
     """
-    options = _for_grid(options, grid)
+    options = options_for(options, grid)
     found = _read(source, options, grid)
     if isinstance(found, Records):
         # Prepared data of version 1 has its own cells, and no inferred slots.
@@ -51,6 +51,13 @@ def read_records(
     return put_on_grid([found], options, grid)[0]
 
 
+def records_in(source: Source) -> Records:
+    """`read_records` of a table that is open already."""
+    if is_challenge(source):
+        return read_challenge(source, source.options.grid())
+    return put_on_grid([read_points(source)], source.options)[0]
+
+
 def read_pair(
     predictions: TableInput,
     truth: TableInput,
@@ -62,11 +69,11 @@ def read_pair(
     `grid` gives the cells and slots that the predictions were made on. `options` describe the
     truth, and the predictions too unless those have the columns that we write.
     """
-    options = _for_grid(options, grid)
+    options = options_for(options, grid)
     actual = _read(truth, options, grid)
     if isinstance(actual, Records):
         grid = grid or actual.grid
-        options = _for_grid(options, grid)
+        options = options_for(options, grid)
     predicted = _read(predictions, options, grid, may_be_ours=True)
     if (
         isinstance(predicted, Records)
@@ -115,18 +122,18 @@ def _read(
     if is_path(given) and is_prepared(folder := Location.of(given)):
         records = read_prepared(folder)
         if grid is None:
-            _refuse_other_options(folder, records.grid, options)
+            check_prepared_options(folder, records.grid, options)
         rows, users = counted(records.n_rows, "prepared record"), counted(records.n_users, "user")
         log.info("%s: %s of %s.", folder, rows, users)
         return records
-    source = (may_be_ours and _our_output(given, options)) or Source(given, options)
+    source = (may_be_ours and our_output(given, options)) or Source(given, options)
     challenge = is_challenge(source)
     if grid and challenge != (grid.first_date is None):
-        raise _other_kind(source, challenge)
+        raise other_kind(source, challenge)
     return read_challenge(source, grid or options.grid()) if challenge else read_points(source)
 
 
-def _our_output(given: TableInput, options: ReadOptions) -> Source | None:
+def our_output(given: TableInput, options: ReadOptions) -> Source | None:
     """The source, free of options meant for another file, if it has the columns that we write."""
     with suppress(InputError):
         source = Source(given, options.plain())
@@ -135,7 +142,7 @@ def _our_output(given: TableInput, options: ReadOptions) -> Source | None:
     return None
 
 
-def _for_grid(options: ReadOptions, grid: Grid | None) -> ReadOptions:
+def options_for(options: ReadOptions, grid: Grid | None) -> ReadOptions:
     """The options, with what the grid already says of the data."""
     if grid is None:
         return options
@@ -150,7 +157,8 @@ def _for_grid(options: ReadOptions, grid: Grid | None) -> ReadOptions:
     return options.model_copy(update=known)
 
 
-def _refuse_other_options(folder: Location, grid: Grid, options: ReadOptions) -> None:
+def check_prepared_options(folder: Location, grid: Grid, options: ReadOptions) -> None:
+    """Refuse options that would have prepared the data otherwise."""
     prepared_with = {
         "cell_meters": grid.cell_meters,
         "slot_minutes": MINUTES_PER_DAY // grid.slots_per_day,
@@ -176,7 +184,7 @@ def _as_points(records: Records, given: TableInput, grid: Grid | None) -> Points
     return points_of(recorded(records), str(given))
 
 
-def _other_kind(source: Source, challenge: bool) -> InputError:
+def other_kind(source: Source, challenge: bool) -> InputError:
     kinds = ["numbered days and cells (uid,d,t,x,y)", "times and positions"]
     own, other = kinds if challenge else kinds[::-1]
     return InputError(

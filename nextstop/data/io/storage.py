@@ -35,6 +35,8 @@ class Location:
     shown: str
     query: str = ""
     """The `?options` of an object store's address."""
+    byte_range: range | None = None
+    """The only bytes that `stream` gives."""
 
     @classmethod
     def of(cls, given: PathLike | Location) -> Location:
@@ -62,6 +64,11 @@ class Location:
             return self / name
         path, shown = (posixpath.dirname(text.rstrip("/")) for text in (self.path, self.shown))
         return Location(self.filesystem, path, shown, self.query) / name
+
+    def span(self, start: int, stop: int) -> Location:
+        """A range of this file's bytes."""
+        shown = f"{self.shown} from byte {start:,}" if start else self.shown
+        return Location(self.filesystem, self.path, shown, self.query, range(start, stop))
 
     @property
     def name(self) -> str:
@@ -124,17 +131,23 @@ class Location:
 
     def stream(self) -> pa.NativeFile:
         """Open the file for sequential reading, without decompressing it."""
-        return pa.input_stream(self.open(), None, None if self.is_local else REQUEST_BYTES)
+        file, span = self.open(), self.byte_range
+        if span:
+            file = file.get_stream(span.start, len(span))
+        return pa.input_stream(file, None, None if self.is_local else REQUEST_BYTES)
 
     def read_bytes(self) -> bytes:
         with self.open() as file, self._explained():
             return bytes(file.read())
 
     @contextmanager
-    def replace(self) -> Iterator[pa.NativeFile]:
-        """Write atomically: the stream becomes this file only if the block raises no error."""
+    def replace(self, durable: bool = True) -> Iterator[pa.NativeFile]:
+        """Write atomically: the stream becomes this file only if the block raises no error.
+
+        A file that no later run will read need not be `durable`, which saves waiting for the disk.
+        """
         try:
-            with self._renamed() if self.is_local else self._uploaded() as stream:
+            with self._renamed(durable) if self.is_local else self._uploaded() as stream:
                 yield stream
         except OSError as error:
             if error.errno not in _NO_ROOM:
@@ -145,8 +158,8 @@ class Location:
                 "Make room, and run the same command again."
             ) from error
 
-    def write_bytes(self, content: bytes) -> None:
-        with self.replace() as stream:
+    def write_bytes(self, content: bytes, durable: bool = True) -> None:
+        with self.replace(durable) as stream:
             stream.write(content)
 
     def delete(self) -> None:
@@ -185,15 +198,16 @@ class Location:
         return path.removeprefix(self.path).lstrip("/")
 
     @contextmanager
-    def _renamed(self) -> Iterator[pa.NativeFile]:
+    def _renamed(self, durable: bool) -> Iterator[pa.NativeFile]:
         partial = self.sibling(f".{self.name}.{uuid.uuid4().hex[:8]}.partial")
         self.filesystem.create_dir(posixpath.dirname(self.path))
         try:
             with self.filesystem.open_output_stream(partial.path, compression=None) as stream:
                 yield stream
             # Or a machine that fails could keep the new name, and lose the bytes.
-            with open(partial.path, "rb") as written:
-                os.fsync(written.fileno())
+            if durable:
+                with open(partial.path, "rb") as written:
+                    os.fsync(written.fileno())
             self.filesystem.move(partial.path, self.path)
         except BaseException:
             partial.delete()

@@ -1,5 +1,7 @@
 """Where each user lives now, which decides their calendar."""
 
+from collections import Counter
+
 import numpy as np
 import pyarrow as pa
 
@@ -26,16 +28,26 @@ def home_zones(history: Trajectories) -> dict[str, Int64s]:
     return {zones.dictionary[n].as_py(): users[home == n] for n in np.unique(home).tolist()}
 
 
-def by_country(zones: dict[str, Int64s], n_users: int, least: int = 1) -> dict[str | None, Int64s]:
-    """All users, by country, the largest first.
+def countries_of(users: Counter[str], least: int) -> dict[str, str | None]:
+    """The country of each zone in which these many users live, the largest country's first.
 
-    That one also gets those with no record, and those of a country with fewer than `least` users.
+    A country with fewer than `least` users counts as the largest.
     """
-    groups: dict[str | None, Int64s] = {}
-    for zone, users in sorted(zones.items()):
-        country = country_of(zone)
-        groups[country] = np.union1d(groups.get(country, users), users)
-    largest, *others = sorted(groups, key=lambda country: -len(groups[country]))
-    others = [country for country in others if len(groups[country]) >= least]
-    rest = np.concatenate([np.empty(0, np.int64), *(groups[country] for country in others)])
-    return {largest: np.setdiff1d(np.arange(n_users), rest)} | {c: groups[c] for c in others}
+    named = {zone: country_of(zone) for zone in sorted(users)}
+    totals = Counter[str | None]()
+    for zone, name in named.items():
+        totals[name] += users[zone]
+    order = [name for name, _ in totals.most_common()]
+    zones = sorted(named, key=lambda zone: order.index(named[zone]))
+    return {z: named[z] if totals[named[z]] >= least else order[0] for z in zones} or {"": None}
+
+
+def by_country(
+    zones: dict[str, Int64s], n_users: int, countries: list[str | None]
+) -> dict[str | None, Int64s]:
+    """The users of those of `countries` that have any. The first gets all who have no other."""
+    country = np.zeros(n_users, np.int64)
+    for zone, users in zones.items():
+        if (name := country_of(zone)) in countries:
+            country[users] = countries.index(name)
+    return {countries[n]: np.flatnonzero(country == n) for n in np.unique(country).tolist()}

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from nextstop.arrays import Bools, Float64s, Int32s, Int64s, group_of_rows
 from nextstop.compiled import kernel
+from nextstop.data.io.points import Points
 from nextstop.data.preprocessing.cleaning import RowFilter
 from nextstop.data.spatial.nearness import is_within
 
@@ -53,7 +54,7 @@ class Fixes:
 
     @classmethod
     def of(cls, cleaned: RowFilter) -> Fixes:
-        """The points that are kept. The order of the table's rows never matters."""
+        """The points that are kept. Neither the order of the table's rows nor repeats matter."""
         points, codes = cleaned.points, cleaned.points.users.codes
         row = np.flatnonzero(cleaned.keep)
         if ((user := codes[cleaned.kept_rows()])[1:] < user[:-1]).any():
@@ -61,7 +62,11 @@ class Fixes:
         offsets = _sort_each_user(
             row, codes, len(points.users.values), points.time.instant, points.lat, points.lng
         )
-        instant, lasts = points.time.instant[row], np.zeros(len(row), np.bool_)
+        instant = points.time.instant[row]
+        if len(repeats := _repeats(points, row, instant)):
+            row = _latest_ends(points, row, repeats) if points.end else np.delete(row, repeats)
+            instant, offsets = points.time.instant[row], offsets - np.searchsorted(repeats, offsets)
+        lasts = np.zeros(len(row), np.bool_)
         local = instant if points.time.local is points.time.instant else points.time.local[row]
         if points.end:
             end, shift = points.end.instant[row], (points.end.local - points.end.instant)[row]
@@ -107,6 +112,21 @@ class Fixes:
     def stays_on(self) -> Bools:
         """Whether the user stayed at each fix until the next one."""
         return self.is_followed & _ends_nearby(self.lat, self.lng)
+
+
+def _repeats(points: Points, row: Int64s, instant: Float64s) -> Int64s:
+    """The entries of `row` that have the user, the time and the position of the one before."""
+    at = np.flatnonzero(instant[1:] == instant[:-1]) + 1
+    for column in (points.users.codes, points.lat, points.lng):
+        at = np.compress(column[row[at]] == column[row[at - 1]], at)
+    return at
+
+
+def _latest_ends(points: Points, row: Int64s, repeats: Int64s) -> Int64s:
+    """Of each repeated stay, the longest. A feed may export a stay before it has ended."""
+    assert points.end is not None
+    stay = np.arange(len(row)) - np.searchsorted(repeats, np.arange(len(row)), "right")
+    return np.delete(row[np.lexsort((-points.end.instant[row], stay))], repeats)
 
 
 @kernel

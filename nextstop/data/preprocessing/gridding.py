@@ -1,11 +1,14 @@
 """From GPS points to one cell for each user and slot."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
-from datetime import date, timedelta
-from typing import Any
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from nextstop.arrays import Int32s, offsets_of
 from nextstop.data.grid import Grid
@@ -16,13 +19,13 @@ from nextstop.data.io.tables.columns import counted, joined, listed
 from nextstop.data.io.tables.parts import BLOCK_ROWS
 from nextstop.data.io.tables.times import EPOCH
 from nextstop.data.limits import MAX_DAYS
-from nextstop.data.preprocessing.cleaning import LAST_DAY, RowFilter
+from nextstop.data.preprocessing.cleaning import LAST_DAY, Dropped, RowFilter
 from nextstop.data.preprocessing.dwell import longest_stays
 from nextstop.data.preprocessing.fixes import Fixes
 from nextstop.data.preprocessing.presence import presence_rows
 from nextstop.data.preprocessing.time_zones import DAY_SECONDS
 from nextstop.data.spatial.projection import utm_covering
-from nextstop.data.spatial.regions import covering, grid_cells
+from nextstop.data.spatial.regions import counted_cells, covering_cells, grid_cells
 from nextstop.data.trajectories import Presence, Records, cell_key
 from nextstop.errors import InputError
 
@@ -41,38 +44,102 @@ def put_on_grid(
     if grid is None or widen:
         for row_filter in row_filters:
             row_filter.drop_stray_times()
-        grid = _fitted_grid(row_filters, options, grid)
-    return [_records(row_filter, grid) for row_filter in row_filters]
+        like = grid or options.grid().model_copy(update={"timezone": options.timezone})
+        extents = [Extent.of(each, like, options.coordinates != "cells") for each in row_filters]
+        grid = fitted_grid(extents, like, tables[-1].label)
+        if grid.is_on_map and (options.version_1 or like.crs):
+            grid = _utm_grid(row_filters, grid, like.crs)
+    gridded = [records_on(row_filter, grid) for row_filter in row_filters]
+    for points, (_, summary) in zip(tables, gridded, strict=True):
+        summary.log(points.label, grid)
+    return [records for records, _ in gridded]
 
 
-def _fitted_grid(row_filters: Sequence[RowFilter], options: ReadOptions, like: Grid | None) -> Grid:
-    """The grid that holds the points, with the cells and slots of `like` if that is given."""
-    grid = like or options.grid().model_copy(update={"timezone": options.timezone})
-    if options.coordinates != "cells":
-        kept = [(each.points, each.kept_rows()) for each in row_filters]
-        lat, lng = joined([np.array([points.lat[rows], points.lng[rows]]) for points, rows in kept])
-        if options.version_1 or grid.crs:
-            extent = utm_covering(lat, lng, grid.cell_meters, grid.crs)
-        else:
-            extent = covering(lat, lng, grid.cell_meters)
-        grid = extent.model_copy(update=grid.model_dump(include={"slots_per_day", "timezone"}))
-    return grid.model_copy(update={"first_date": _first_date(row_filters)})
+class Extent(NamedTuple):
+    """When and where some points are."""
+
+    first: float
+    last: float
+    """Local seconds since 1970."""
+    cells: pa.Table | None
+    """As `counted_cells` gives them, for points on a map."""
+
+    @classmethod
+    def of(cls, row_filter: RowFilter, like: Grid, is_on_map: bool) -> Extent:
+        points, rows = row_filter.points, row_filter.kept_rows()
+        local = points.time.local[rows]
+        cells = (
+            counted_cells(points.lat[rows], points.lng[rows], like.cell_meters)
+            if is_on_map
+            else None
+        )
+        return cls(local.min(initial=np.inf), local.max(initial=-np.inf), cells)
 
 
-def _first_date(row_filters: Sequence[RowFilter]) -> date:
-    times = [(each.points.time.local, each.keep) for each in row_filters]
-    first = int(min(local.min(where=keep, initial=np.inf) for local, keep in times) // DAY_SECONDS)
-    last = int(max(local.max(where=keep, initial=-np.inf) for local, keep in times) // DAY_SECONDS)
+def fitted_grid(extents: Sequence[Extent], like: Grid, label: str) -> Grid:
+    """The grid that holds all these extents, with the cells and slots of `like`."""
+    first = int(min(extent.first for extent in extents) // DAY_SECONDS)
+    last = int(max(extent.last for extent in extents) // DAY_SECONDS)
     if last - first >= MAX_DAYS or abs(first) > LAST_DAY:
         raise InputError(
-            f"{row_filters[-1].points.label}: the times run from {np.datetime64(first, 'D')} to "
+            f"{label}: the times run from {np.datetime64(first, 'D')} to "
             f"{np.datetime64(last, 'D')}. The limit is {MAX_DAYS:,} days, within 200 years of "
             "1970: keep the years that matter."
         )
-    return EPOCH + timedelta(days=first)
+    grid = like
+    if extents[0].cells is not None:
+        grid = covering_cells(pa.concat_tables(each.cells for each in extents), like.cell_meters)
+    clock = like.model_dump(include={"slots_per_day", "timezone"})
+    return grid.model_copy(update=clock | {"first_date": EPOCH + timedelta(days=first)})
 
 
-def _records(row_filter: RowFilter, grid: Grid) -> Records:
+def _utm_grid(row_filters: Sequence[RowFilter], grid: Grid, crs: str | None) -> Grid:
+    """`grid` with the cells of the stored formats of version 1."""
+    kept = [(each.points, each.kept_rows()) for each in row_filters]
+    lat, lng = joined([np.array([points.lat[rows], points.lng[rows]]) for points, rows in kept])
+    clock = grid.model_dump(include={"slots_per_day", "timezone", "first_date"})
+    return utm_covering(lat, lng, grid.cell_meters, crs).model_copy(update=clock)
+
+
+@dataclass
+class GriddingSummary:
+    """What became of some points."""
+
+    dropped: Dropped = field(default_factory=Dropped)
+    counts: Counter[str] = field(default_factory=Counter)
+    """Of the `kept` points, the `users`, and their `recorded` and `inferred` slots."""
+    days: list[int] = field(default_factory=list)
+    """Some that have a record, with the first and the last among them."""
+    left_out: list[Any] = field(default_factory=list)
+    """The ids of the users with no point kept."""
+
+    def add(self, other: GriddingSummary) -> None:
+        self.dropped.add(other.dropped)
+        self.counts.update(other.counts)
+        self.days += other.days
+        self.left_out += other.left_out
+
+    def log(self, label: str, grid: Grid) -> None:
+        kept, inferred = self.counts["kept"], self.counts["inferred"]
+        first, last = local_times(grid, [min(self.days), max(self.days)], 0).astype("datetime64[D]")
+        log.info(
+            f"{label}: kept {kept:,} of {counted(kept + self.dropped.count, 'point')} and merged "
+            f"them into {counted(self.counts['recorded'], 'record')} of "
+            f"{counted(self.counts['users'], 'user')}, "
+            f"from {first} to {last}, in cells of {grid.cell_meters:g} m"
+            + (f" in {len(grid.regions)} regions." if len(grid.regions) > 1 else ".")
+            + (f" Inferred {counted(inferred, 'more slot')} from silences." if inferred else "")
+        )
+        self.dropped.log(label)
+        if self.left_out:
+            log.warning(
+                f"{label}: left out {counted(len(self.left_out), 'user')} with no point kept: "
+                f"{listed(self.left_out, 5)}."
+            )
+
+
+def records_on(row_filter: RowFilter, grid: Grid) -> tuple[Records, GriddingSummary]:
+    """The records of whole users, on a grid that is known."""
     points, slot_seconds = row_filter.points, DAY_SECONDS // grid.slots_per_day
     assert grid.first_date is not None
     start, span = (grid.first_date - EPOCH).days * DAY_SECONDS, MAX_DAYS * DAY_SECONDS
@@ -100,8 +167,12 @@ def _records(row_filter: RowFilter, grid: Grid) -> Records:
         )
     else:
         records = Records(grid, ids, offsets, *rows)
-    _report(row_filter, records, points.users.values.filter(elsewhere).to_pylist())
-    return records
+    inferred = int(np.count_nonzero(records.evidence)) if isinstance(records, Presence) else 0
+    totals = Counter(kept=int(np.count_nonzero(row_filter.keep)), users=records.n_users)
+    totals.update(recorded=records.n_rows - inferred, inferred=inferred)
+    days = [int(day.min()), int(day.max())] if len(day) else []
+    left_out = points.users.values.filter(elsewhere).to_pylist()
+    return records, GriddingSummary(row_filter.dropped, totals, days, left_out)
 
 
 def _cells(row_filter: RowFilter, grid: Grid) -> Int32s:
@@ -123,24 +194,3 @@ def _cells(row_filter: RowFilter, grid: Grid) -> Int32s:
         cell[rows] = cell_key(x, y)
     row_filter.drop(cell == 0, "off the grid")
     return cell
-
-
-def _report(row_filter: RowFilter, records: Records, left_out: list[Any]) -> None:
-    source, grid, kept = row_filter.points.label, records.grid, np.count_nonzero(row_filter.keep)
-    first, last = local_times(grid, [records.day.min(), records.day.max()], 0).astype(
-        "datetime64[D]"
-    )
-    inferred = np.count_nonzero(records.evidence) if isinstance(records, Presence) else 0
-    log.info(
-        f"{source}: kept {kept:,} of {counted(len(row_filter.keep), 'point')} and merged them into "
-        f"{counted(records.n_rows - inferred, 'record')} of {counted(records.n_users, 'user')}, "
-        f"from {first} to {last}, in cells of {grid.cell_meters:g} m"
-        + (f" in {len(grid.regions)} regions." if len(grid.regions) > 1 else ".")
-        + (f" Inferred {counted(inferred, 'more slot')} from silences." if inferred else "")
-    )
-    row_filter.log_dropped()
-    if left_out:
-        log.warning(
-            f"{source}: left out {counted(len(left_out), 'user')} with no point kept: "
-            f"{listed(left_out, 5)}."
-        )

@@ -4,6 +4,7 @@ Within a region, distances between cells are true. Between regions they are only
 """
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from nextstop.arrays import Float64s, Int64s
@@ -19,9 +20,22 @@ MERIDIAN_STEP = 6
 
 
 def covering(lat: Float64s, lng: Float64s, cell_meters: float) -> Grid:
-    """A grid that holds these points. Each region grows around the busiest cell that is left."""
+    """A grid that holds these points."""
+    return covering_cells(counted_cells(lat, lng, cell_meters), cell_meters)
+
+
+def counted_cells(lat: Float64s, lng: Float64s, cell_meters: float) -> pa.Table:
+    """The `column` and `row` of each cell that holds any of these points, and their `count`."""
     column, row, cell = tessellation.distinct_cells(lat, lng, cell_meters)
-    order = np.lexsort((column, row, -np.bincount(cell)))
+    return pa.table({"column": column, "row": row, "count": np.bincount(cell)})
+
+
+def covering_cells(cells: pa.Table, cell_meters: float) -> Grid:
+    """A grid that holds `counted_cells`. Each region grows around the busiest cell that is left."""
+    column, row, count = (values.to_numpy() for values in cells.columns)
+    _, first, cell = np.unique(row << 32 | column & 0xFFFFFFFF, True, True)
+    column, row = column[first], row[first]
+    order = np.lexsort((column, row, -np.bincount(cell, count)))
     column, row, regions = column[order], row[order], []
     while len(row):
         centre = tessellation.cell_centres(column[:1], row[:1], cell_meters)[1][0]

@@ -14,8 +14,8 @@ import pyarrow as pa
 from nextstop.arrays import Float64s, Int16s, Int64s, offsets_of
 from nextstop.compiled import kernel
 from nextstop.data.grid import Grid
+from nextstop.data.questions import MAX_HIDDEN_USERS
 from nextstop.data.seeding import user_seeds
-from nextstop.data.tasks import MAX_HIDDEN_USERS
 from nextstop.data.trajectories import Records, Trajectories
 from nextstop.errors import InputError
 

@@ -27,11 +27,21 @@ class HeldOutTrips:
             raise InputError(f"--missing-rate is {rate:g}. Give a share from 0 up to 1, like 0.25.")
         if not rate:
             return self
-        training, history, prefixes = (
-            trips.where(observed_points(trips, rate, seed, whole=trips is not self.prefixes))
-            for trips in (self.training, self.history, self.prefixes)
-        )
+        training, history = (_thinned(trips, rate, seed) for trips in (self.training, self.history))
+        prefixes = _thinned(self.prefixes, rate, seed, whole=False)
         return replace(self, training=training, history=history, prefixes=prefixes)
+
+
+def visible_history(validating: bool, missing_rate: float, seed: int, trips: Trips) -> Trips:
+    """The `history` that `hold_out_trips` gives, for any partition of the users."""
+    if validating:
+        split = split_in_time(trips)
+        trips = trips.take(np.union1d(split.train, split.validation))
+    return _thinned(trips, missing_rate, seed) if missing_rate else trips
+
+
+def _thinned(trips: Trips, rate: float, seed: int, whole: bool = True) -> Trips:
+    return trips.where(observed_points(trips, rate, seed, whole=whole))
 
 
 def hold_out_trips(

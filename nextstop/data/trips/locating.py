@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from nextstop.arrays import Int32s
+from nextstop.arrays import Int32s, Int64s
+from nextstop.data.io.points import Points
 from nextstop.data.io.tables.columns import listed
 from nextstop.data.trips.places import Features, Places, find_ids
 from nextstop.data.trips.rows import TripRows
@@ -35,10 +36,7 @@ def locate(
     place = np.append(number, np.int32(-1))[codes]
 
     lat, lng = (np.append(degrees, np.full(len(new), np.nan)) for degrees in (known.lat, known.lng))
-    with_position = np.flatnonzero((place >= len(known)) & points.usable)
-    with_position = with_position[np.argsort(points.time.instant[with_position], kind="stable")]
-    found, earliest = np.unique(place[with_position], return_index=True)
-    first_row = with_position[earliest]
+    found, first_row = earliest_rows(points, np.where(place >= len(known), place, -1))
     lat[found], lng[found] = points.lat[first_row], points.lng[first_row]
     ids = pa.concat_arrays([known.ids, names.take(new)])
     if (unknown := np.isnan(lat)).any():
@@ -55,3 +53,11 @@ def locate(
     filled = np.where(unplaced, lat[place], points.lat), np.where(unplaced, lng[place], points.lng)
     located = replace(rows, points=replace(points, lat=filled[0], lng=filled[1]))
     return located, (Places(ids, lat, lng, Features.none(len(ids)), are_cells=False), place)
+
+
+def earliest_rows(points: Points, place: Int32s) -> tuple[Int32s, Int64s]:
+    """The places, from 0 up, that have a row with a position, and the earliest such row of each."""
+    with_position = np.flatnonzero((place >= 0) & points.usable)
+    with_position = with_position[np.argsort(points.time.instant[with_position], kind="stable")]
+    found, earliest = np.unique(place[with_position], return_index=True)
+    return found, with_position[earliest]

@@ -1,7 +1,8 @@
 """Read trips and prefixes from any supported form of table."""
 
 import logging
-from dataclasses import replace
+from collections import Counter
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from nextstop.data.io.reading import read_records, recorded
 from nextstop.data.io.storage import Location
 from nextstop.data.io.tables import Source, TableInput, is_path
 from nextstop.data.io.tables.columns import counted, shown
-from nextstop.data.preprocessing.cleaning import RowFilter
+from nextstop.data.preprocessing.cleaning import Dropped, RowFilter
 from nextstop.data.preprocessing.time_zones import DAY_SECONDS
 from nextstop.data.trips.cutting import cut_at_gaps_and_stays
 from nextstop.data.trips.locating import locate
@@ -40,14 +41,52 @@ MAX_OVERLAP_SECONDS = 12 * 3600
 """Two trips of one user that overlap for longer are several trips that share ids."""
 
 
+class NoTripsError(InputError):
+    """No trip in these rows goes from one place to another."""
+
+    @classmethod
+    def of(cls, label: str) -> NoTripsError:
+        return cls(
+            f"{label} holds no trip that goes from one place to another. If points are far apart "
+            "in time, raise --gap-minutes, or number the trips in a column `trip`."
+        )
+
+
+@dataclass
+class TripCounts:
+    """What became of some rows."""
+
+    dropped: Dropped = field(default_factory=Dropped)
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def add(self, other: TripCounts) -> None:
+        self.dropped.add(other.dropped)
+        self.counts.update(other.counts)
+
+    def log(self, label: str, noun: str = "trips") -> None:
+        counts = self.counts
+        self.dropped.log(label)
+        notes = [
+            f"{counts['trips']:,} {noun} of {counts['users']:,} users, {counts['points']:,} points"
+        ]
+        if counts["repeated"]:
+            notes.append(f"merged {counted(counts['repeated'], 'repeated row')}")
+        if (left_out := counts["distinct"] - counts["points"]) > 0:
+            notes.append(f"left out {counted(left_out, 'point')} of no trip that goes anywhere")
+        log.info(f"{label}: {'; '.join(notes)}.")
+
+
 def read_trips(
     given: TableInput, options: TripOptions = DEFAULT_TRIP_OPTIONS, fitted: TripLayout | None = None
 ) -> Trips:
     """Read whole trips, of two points or more. `fitted` is the layout of the model to be used."""
-    stations = None
-    if options.places is not None:
-        stations = read_stations(options.places, options.for_side_tables())
-    return _read(given, options, options.layout(fitted), stations, whole=True)
+    return _read(given, options, options.layout(fitted), given_stations(options), whole=True)
+
+
+def given_stations(options: TripOptions) -> Places | None:
+    if options.places is None:
+        return None
+    return read_stations(options.places, options.for_side_tables())
 
 
 def read_prefixes(
@@ -72,7 +111,28 @@ def _read(
     stations: Places | None,
     whole: bool,
 ) -> Trips:
-    rows = _rows(given, options, layout, whole)
+    if not isinstance(rows := open_rows(given, options, layout), Source):
+        records = recorded(read_records(given, rows)).observed()
+        found = record_rows(records, str(given) if is_path(given) else "the table")
+    else:
+        found = rows_in(rows, layout, whole)
+    if not len(found.points.lat):
+        raise InputError(f"{found.points.label}: every row is masked.")
+    trips = trips_of(found, options, layout, stations, whole, counts := TripCounts())
+    counts.log(found.points.label, "trips" if whole else "prefixes")
+    return with_place_features(trips, options, strict=whole)
+
+
+def trips_of(
+    rows: TripRows,
+    options: TripOptions,
+    layout: TripLayout,
+    stations: Places | None,
+    whole: bool,
+    summary: TripCounts,
+    is_part: bool = False,
+) -> Trips:
+    """Locate, clean and group the rows of whole users. What became of them goes in `summary`."""
     if stations and whole and not rows.place:
         raise InputError(
             f"{rows.points.label} has no place column for --places to locate. Name it with "
@@ -80,23 +140,25 @@ def _read(
         )
     rows, named = locate(rows, stations, strict=whole)
     rows = replace(rows, points=on_local_clocks(rows.points, _reading(options, layout)))
-    row_filter = _filter_rows(rows, options)
-    row_filter.log_dropped()
+    row_filter = _filter_rows(rows, options, is_part)
+    summary.dropped = row_filter.dropped
+    if not row_filter.keep.any():
+        raise NoTripsError.of(rows.points.label)
     order = _time_order(rows, row_filter.keep)
-    points = _points(rows, named, order, layout)
-    if options.place_features is not None:
-        side = options.place_features, options.for_side_tables(), layout.cell_meters
-        points = replace(points, places=with_features(points.places, *side, strict=whole))
-    trips = _group(rows, order, points, layout, whole)
-    notes = []
-    if repeats := np.count_nonzero(row_filter.keep) - len(order):
-        notes.append(f"merged {counted(repeats, 'repeated row')}")
-    if left_out := max(len(order) - len(trips.points), 0):
-        notes.append(f"left out {counted(left_out, 'point')} of no trip that goes anywhere")
-    noun = "trips" if whole else "prefixes"
-    summary = f"{trips.n_trips:,} {noun} of {trips.n_users:,} users, {len(trips.points):,} points"
-    log.info(f"{rows.points.label}: {'; '.join([summary, *notes])}.")
+    summary.counts.update(distinct=len(order), repeated=int(row_filter.keep.sum()) - len(order))
+    trips = _group(rows, order, _points(rows, named, order, layout), layout, whole)
+    summary.counts.update(trips=trips.n_trips, users=trips.n_users, points=len(trips.points))
     return trips
+
+
+def with_place_features(trips: Trips, options: TripOptions, strict: bool) -> Trips:
+    if options.place_features is None:
+        return trips
+    side = options.place_features, options.for_side_tables(), trips.layout.cell_meters
+    return replace(
+        trips,
+        points=replace(trips.points, places=with_features(trips.places, *side, strict=strict)),
+    )
 
 
 def _reading(options: TripOptions, layout: TripLayout) -> ReadOptions:
@@ -104,31 +166,35 @@ def _reading(options: TripOptions, layout: TripLayout) -> ReadOptions:
     return options.reading.model_copy(update=known)
 
 
-def _rows(given: TableInput, options: TripOptions, layout: TripLayout, whole: bool) -> TripRows:
+def open_rows(given: TableInput, options: TripOptions, layout: TripLayout) -> Source | ReadOptions:
+    """A source for `rows_in`; or for data in grid cells, the options to read its records with."""
     reading = _reading(options, layout)
     if is_path(given) and is_prepared(Location.of(given)):
-        return record_rows(recorded(read_records(given, options.reading)).observed(), str(given))
+        return options.reading
     source = Source(given, reading, TRIP_ROLES)
     if holds_rides(source):
+        return source
+    if reading.coordinates != "cells" and (source.find("place") or not is_challenge(source)):
+        return source
+    if name := trip_column(source):
+        raise InputError(
+            f"{source} is in grid cells, whose trips are always cut at gaps and stays. To do "
+            f"so without its column {name}, use --columns trip=."
+        )
+    if layout.context:
+        raise InputError(f"{source} is in grid cells, and such data has no --context.")
+    return reading
+
+
+def rows_in(source: Source, layout: TripLayout, whole: bool) -> TripRows:
+    if holds_rides(source):
         return ride_rows(source, layout.context, whole)
-    if reading.coordinates == "cells" or (not source.find("place") and is_challenge(source)):
-        if name := trip_column(source):
-            raise InputError(
-                f"{source} is in grid cells, whose trips are always cut at gaps and stays. To do "
-                f"so without its column {name}, use --columns trip=."
-            )
-        if layout.context:
-            raise InputError(f"{source} is in grid cells, and such data has no --context.")
-        return record_rows(recorded(read_records(given, reading)).observed(), str(source))
     return point_rows(source, layout.context)
 
 
-def _filter_rows(rows: TripRows, options: TripOptions) -> RowFilter:
-    if not len(rows.points.lat):
-        raise InputError(f"{rows.points.label}: every row is masked.")
-    row_filter = RowFilter(
-        replace(rows.points, area=options.reading.area if rows.has_dates else None)
-    )
+def _filter_rows(rows: TripRows, options: TripOptions, is_part: bool) -> RowFilter:
+    area = options.reading.area if rows.has_dates else None
+    row_filter = RowFilter(replace(rows.points, area=area), is_part)
     if rows.place:
         row_filter.drop(rows.place.codes < 0, "without a place")
     if rows.trip:
@@ -194,10 +260,7 @@ def _group(
     else:
         first, last = cut_at_gaps_and_stays(points, starts, layout, whole)
     if not len(first):
-        raise InputError(
-            f"{rows.points.label} holds no trip that goes from one place to another. If points "
-            "are far apart in time, raise --gap-minutes, or number the trips in a column `trip`."
-        )
+        raise NoTripsError.of(rows.points.label)
     taken, _ = rows_of_groups(
         np.stack([first, last + 1], axis=1).ravel(), 2 * np.arange(len(first))
     )

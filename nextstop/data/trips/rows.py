@@ -114,6 +114,7 @@ def ride_rows(source: Source, context: tuple[str, ...], whole: bool) -> TripRows
             np.concatenate([time.local for time in times]),
             np.concatenate([np.broadcast_to(time.unplaced, n_rides) for time in times]),
             start.written_as,
+            start.date_order,
         ),
         lat,
         lng,

@@ -1,6 +1,7 @@
 """Trips as flat typed arrays, with offsets per trip and per user."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -142,6 +143,35 @@ class Trips:
             rows, offsets = rows_of_groups(offsets, order)
             trip_ids, points = trip_ids.take(order), points[rows]
         return cls(layout, ids.take(users), offsets_of(counts), trip_ids, offsets, points)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Trips]) -> Trips:
+        """The users of every part, one part after another. Their places have no features yet."""
+        first, every = parts[0], [part.places for part in parts]
+        coded = pa.concat_arrays([places.ids for places in every]).dictionary_encode()
+        number = coded.indices.to_numpy()
+        example = np.unique(number, return_index=True)[1]
+        lat, lng = np.hstack([(places.lat, places.lng) for places in every])[:, example]
+        places = Places(coded.dictionary, lat, lng, Features.none(len(lat)), first.places.are_cells)
+        starts = offsets_of(np.array(list(map(len, every))))
+        columns = {
+            name: np.concatenate([getattr(part.points, name) for part in parts])
+            for name in TripPoints.row_types
+        }
+        columns["place"] = number[
+            columns["place"] + np.repeat(starts[:-1], [len(p.points) for p in parts])
+        ]
+        context = replace(
+            first.points.context, values=np.concatenate([p.points.context.values for p in parts])
+        )
+        return cls(
+            first.layout,
+            pa.concat_arrays([part.ids for part in parts]),
+            offsets_of(np.concatenate([np.diff(part.user_offsets) for part in parts])),
+            pa.concat_arrays([part.trip_ids for part in parts]),
+            offsets_of(np.concatenate([part.lengths for part in parts])),
+            TripPoints(places, **columns, context=context),
+        )
 
     @property
     def n_users(self) -> int:

@@ -12,10 +12,10 @@ from nextstop.data.grid import Grid
 from nextstop.data.io import writing
 from nextstop.data.io.output_columns import forecast_table
 from nextstop.data.io.reading import read_records
-from nextstop.data.io.task_reading import day_of
 from nextstop.data.io.writing import check_output, write_tables
 from nextstop.data.trajectories import Forecast, Slots
 from nextstop.errors import InputError
+from nextstop.pipelines.tasks.reading import day_of
 
 ZURICH = Grid(
     crs="EPSG:32632",

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextstop.data.grid import Grid
+from nextstop.data.questions import training_task
 from nextstop.data.synthetic.city import synthesize
-from nextstop.data.tasks import training_task
 from nextstop.metrics.regularity import group_of, regularity
 from nextstop.models import registry
 from nextstop.models.adversarial.candidates import MAX_RECORDS

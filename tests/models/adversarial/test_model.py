@@ -7,7 +7,7 @@ import pytest
 from cities import records_of, rows_of
 
 from nextstop.data.grid import Grid
-from nextstop.data.tasks import forecast_task, hold_out, masked_task
+from nextstop.data.questions import forecast_task, hold_out, masked_task
 from nextstop.errors import InputError
 from nextstop.metrics.scores import score
 from nextstop.models import registry

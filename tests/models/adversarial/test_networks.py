@@ -4,7 +4,7 @@ import torch
 from cities import trajectories_of
 from torch import nn
 
-from nextstop.data.tasks import hold_out, training_task
+from nextstop.data.questions import hold_out, training_task
 from nextstop.errors import InputError
 from nextstop.models import registry
 from nextstop.models.adversarial.networks import Coordinates, EncoderLayer

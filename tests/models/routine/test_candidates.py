@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from cities import records_of
 
+from nextstop.data.questions import masked_task, training_task
 from nextstop.data.synthetic.city import synthesize
-from nextstop.data.tasks import masked_task, training_task
 from nextstop.data.trajectories import Records
 from nextstop.models.ranking.candidates import probabilities
 from nextstop.models.ranking.network import Ranker

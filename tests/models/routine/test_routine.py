@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_limits
 
 from nextstop.data.grid import Grid
+from nextstop.data.questions import forecast_task, hold_out, masked_task, training_task
 from nextstop.data.synthetic.city import synthesize
-from nextstop.data.tasks import forecast_task, hold_out, masked_task, training_task
 from nextstop.data.trajectories import Records
 from nextstop.metrics.scores import score
 from nextstop.models import registry

@@ -7,7 +7,7 @@ import pytest
 from cities import records_of, rows_of
 
 from nextstop.data.grid import Grid
-from nextstop.data.tasks import forecast_task, masked_task
+from nextstop.data.questions import forecast_task, masked_task
 from nextstop.errors import InputError
 from nextstop.models.forecaster import Request
 from nextstop.models.registry import create

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from cities import records_of
 
-from nextstop.data.tasks import masked_task
+from nextstop.data.questions import masked_task
 from nextstop.models.similarity import SimilaritySettings
-from nextstop.models.similarity.patterns import period_rows
+from nextstop.models.similarity.patterns import Lenders
 from nextstop.models.similarity.search import random_matches
 
 
@@ -65,4 +65,4 @@ def test_matches_count_across_blocks_unless_the_time_limit_comes_first():
 def test_a_neighbour_gives_the_period_or_else_their_latest_on_the_same_weekdays(recorded, taken):
     rows = [(1, day, 0, 999, 999) for day in (30, 32)] + [(2, day, 0, 5, 5) for day in recorded]
     task = masked_task(records_of(rows))
-    assert task.history.day[period_rows(task, 1)].tolist() == taken
+    assert Lenders.of(task).period.day.tolist() == taken

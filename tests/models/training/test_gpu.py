@@ -7,8 +7,8 @@ from lines import same_weights
 from torch import distributed
 
 from nextstop.data.io.storage import Location
+from nextstop.data.questions import masked_task
 from nextstop.data.synthetic.city import synthesize
-from nextstop.data.tasks import masked_task
 from nextstop.models import registry
 from nextstop.models.forecaster import Request
 from nextstop.models.training import Observer, run_plan

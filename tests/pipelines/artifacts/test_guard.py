@@ -150,7 +150,7 @@ def test_prepared_data_is_replaced_only_on_request():
         return nextstop.predict("city", model="user-mode", days=1)["datetime"][0].as_py().day
 
     nextstop.prepare("parts/early.csv", "city")
-    assert_refused("prepare parts/late.csv --out city", "Use --replace to replace it. To add")
+    assert_refused("prepare parts/late.csv --out city", "Use --append to add to it, or --replace")
     assert first_day() == 1
     assert run("prepare", "parts", "--out", "city", "--replace").status == 0
     assert first_day() == 3

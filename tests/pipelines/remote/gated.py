@@ -16,11 +16,11 @@ GATES = Path(os.environ["GATES"])
 
 
 class GatedJob(ShardJob):
-    def __call__(self, users):
+    def __call__(self, number, users):
         (GATES / f"{users[0]}.{os.getpid()}").touch()
         while not any((GATES / name).exists() for name in (str(users[0]), "all")):
             time.sleep(0.02)
-        return super().__call__(users)
+        return super().__call__(number, users)
 
 
 workers.ShardJob = GatedJob

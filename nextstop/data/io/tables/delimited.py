@@ -4,8 +4,9 @@ import csv
 import io
 from collections import deque
 from collections.abc import Collection, Generator, Iterator
+from dataclasses import replace
 from functools import partial, reduce
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -16,9 +17,18 @@ from nextstop.data.io.storage import Location
 from nextstop.data.io.tables.arrow_reader import RaggedRowHandler, read_batches
 from nextstop.data.io.tables.columns import shown
 from nextstop.data.io.tables.header import HEAD_LINES, TextLayout, find_layout, row_above
-from nextstop.data.io.tables.parts import READ_ERRORS, Part, Wanted, open_stream
+from nextstop.data.io.tables.parts import (
+    COMPRESSION_RATIO,
+    READ_ERRORS,
+    Part,
+    Wanted,
+    format_of,
+    open_stream,
+)
 from nextstop.data.limits import MAX_LINE_BYTES
 from nextstop.errors import InputError
+
+SEARCH_BYTES = 1 << 16
 
 
 class DelimitedFile(Part):
@@ -37,6 +47,28 @@ class DelimitedFile(Part):
         self.names = self.layout.names
         self._regular_rows = 0
         self._regular = True
+
+    def text_bytes(self) -> int:
+        size: int = self.location.info().size
+        return size * COMPRESSION_RATIO if format_of(self.location)[1] else size
+
+    def split(self, size: int) -> list[Part]:
+        """Cut at line ends. One inside quotes leaves the part before it with a quote left open."""
+        total = self.text_bytes()
+        if total <= size or format_of(self.location)[1] or self.encoding != "utf-8":
+            return [self]
+        with self.location.open() as file:
+            ends = {
+                at: file.read_at(SEARCH_BYTES, at).find(b"\n") for at in range(size, total, size)
+            }
+        cuts = sorted({0, total} | {at + found + 1 for at, found in ends.items() if found >= 0})
+        below = replace(self.layout, lines_above=0)
+        return [
+            DelimitedFile(
+                self.location.span(start, stop), self.encoding, below if start else self.layout
+            )
+            for start, stop in pairwise(cuts)
+        ]
 
     def is_text(self, name: str) -> bool:
         return True

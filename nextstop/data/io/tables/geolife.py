@@ -25,6 +25,9 @@ class GeolifeFile(Part):
             folder = posixpath.dirname(folder)
         self.user = posixpath.basename(folder)
 
+    def text_bytes(self) -> int:
+        return self.file.text_bytes()
+
     def batches(self, wanted: Wanted) -> Iterator[pa.RecordBatch]:
         for batch in self.file.batches(_TYPES):
             lat, lng, date, time = batch.columns

@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from typing import Any
 
 import pyarrow as pa
@@ -25,6 +26,10 @@ from nextstop.errors import InputError
 BLOCK_ROWS = 1 << 20
 PREFIXED_BLOCK_ROWS = 256
 """Values that are stored as changes to the one before have no known size until they are read."""
+
+VALUE_BYTES, COMPRESSION_RATIO = 4, 4
+"""Rough sizes: of a value as text, and of text against its compressed file."""
+MAX_ROWS_PER_BYTE = 10
 
 Wanted = Mapping[str, pa.DataType | None]
 """Columns by name, each with the type that its text should be tried as."""
@@ -86,6 +91,14 @@ class Part:
     stated_rows: int = 0
     """How many rows it has, if that is known before they are read."""
 
+    def text_bytes(self) -> int | None:
+        """About how large it is as plain text. None if only this process can read it, and whole."""
+        return None
+
+    def split(self, size: int) -> list[Part]:
+        """Parts of about `size` bytes of text that have the same rows, if the format allows."""
+        return [self]
+
     def batches(self, wanted: Wanted) -> Iterator[pa.RecordBatch]:
         """Yield every row of the wanted columns, in the order of `wanted`."""
         raise NotImplementedError
@@ -113,6 +126,12 @@ class Partition(Part):
         self.stated_rows = file.stated_rows
         self.values = {name: value for name, value in values.items() if name not in file.names}
         self.names = [*file.names, *self.values]
+
+    def text_bytes(self) -> int | None:
+        return self.file.text_bytes()
+
+    def split(self, size: int) -> list[Part]:
+        return [Partition(part, self.values) for part in self.file.split(size)]
 
     def batches(self, wanted: Wanted) -> Iterator[pa.RecordBatch]:
         stored = {name: kind for name, kind in wanted.items() if name not in self.values}
@@ -174,15 +193,32 @@ class ParquetFile(Part):
         self.location, self.label = location, str(location)
         file = self._open()
         schema, self.stated_rows = file.schema_arrow, file.metadata.num_rows
-        self.names = schema.names
+        self.names, self.row_groups = schema.names, range(file.metadata.num_row_groups)
         if geo := json.loads((schema.metadata or {}).get(b"geo", "{}")):
             crs = geo["columns"][geo["primary_column"]].get("crs")
             self.crs = json.dumps(crs) if isinstance(crs, dict) else crs
 
+    def text_bytes(self) -> int | None:
+        # A small file that states more rows than records compress to gets no more room for that.
+        is_plausible = self.stated_rows <= MAX_ROWS_PER_BYTE * self.location.info().size
+        return self.stated_rows * VALUE_BYTES * len(self.names) if is_plausible else None
+
+    def split(self, size: int) -> list[Part]:
+        step = max(len(self.row_groups) * size // ((self.text_bytes() or 0) + 1), 1)
+        parts = [copy(self) for _ in self.row_groups[::step]]
+        for part, first in zip(parts, self.row_groups[::step], strict=True):
+            part.row_groups = self.row_groups[first : first + step]
+            part.stated_rows = self.stated_rows // len(parts)
+        return [*parts] or [self]
+
+    def where(self, row: int) -> str:
+        earlier = map(self._open().metadata.row_group, range(self.row_groups.start))
+        return super().where(row + sum(group.num_rows for group in earlier))
+
     def batches(self, wanted: Wanted) -> Iterator[pa.RecordBatch]:
         """Repeated text stays in its dictionary, so that its length is known before it expands."""
         coded, prefixed, metadata = set(), set(), self._open().metadata
-        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        for group in map(metadata.row_group, self.row_groups):
             for chunk in map(group.column, range(group.num_columns)):
                 path = chunk.path_in_schema
                 if not any(f"{path}.".startswith(f"{name}.") for name in wanted):
@@ -196,7 +232,7 @@ class ParquetFile(Part):
                     coded.add(path)
         file, rows = self._open(coded - prefixed), PREFIXED_BLOCK_ROWS if prefixed else BLOCK_ROWS
         with self._explained():
-            for batch in file.iter_batches(rows, columns=list(wanted)):
+            for batch in file.iter_batches(rows, self.row_groups, columns=list(wanted)):
                 yield batch.select(list(wanted))
 
     def _open(self, coded: Collection[str] = ()) -> Any:

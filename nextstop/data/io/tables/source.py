@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator
+from copy import copy
 from itertools import groupby
 from typing import Any, Protocol, SupportsIndex, TypeGuard
 from urllib.parse import unquote
@@ -31,10 +32,17 @@ from nextstop.errors import InputError
 
 log = logging.getLogger("nextstop")
 
+UNFINISHED_MARKER = "_UNFINISHED"
+"""It lies in a folder while nextstop writes parts there."""
+
 _PARQUET = ("parquet", "geoparquet", "pq")
 _PART_FORMATS = ("csv", "tsv", "geojson", *_PARQUET)
 _MANIFESTS = (".manifest.json", ".crowd.json")
 _FOREIGN_FORMATS = ("xlsx", "xls", "ods", "zip", "gpkg", "shp", "gpx", "kml", "feather", "xz")
+
+
+class NoRowsError(InputError):
+    """A table, or what is left of it, has no rows."""
 
 
 class ArrowLike(Protocol):
@@ -74,6 +82,40 @@ class Source:
         self.names = self._parts[0].names
         self.crs = self._parts[0].crs
         self._rows_read: list[int] = []
+        self._chunk_rows: int | None = None
+        self._chunk_start = self._chunk_stop = 0
+        self._pending: Iterator[pa.Table] | None = None
+        self._has_more = True
+
+    def text_bytes(self) -> int | None:
+        """About how large it is as plain text. None if only this process can read it, and whole."""
+        sizes = [part.text_bytes() for part in self._parts]
+        return None if None in sizes else sum(filter(None, sizes))
+
+    def splits(self, size: int, within_files: bool = True) -> list[Source]:
+        """Sources of about `size` bytes of text, which can be read in different processes."""
+        groups: list[list[Part]] = []
+        room = 0
+        for whole in self._parts:
+            parts = whole.split(size) if within_files else [whole]
+            for part in parts:
+                if room <= 0:
+                    room = size
+                    groups.append([])
+                groups[-1].append(part)
+                room -= size if len(parts) > 1 else part.text_bytes() or 0
+        splits = [copy(self) for _ in groups]
+        for split, group in zip(splits, groups, strict=True):
+            split._parts = group
+        return splits
+
+    def chunks(self, rows: int) -> Iterator[Source]:
+        """Yield a source again and again, whose `read` each time gives about the next `rows`."""
+        source = copy(self)
+        source._chunk_rows = rows
+        while source._has_more:
+            source._has_more = False
+            yield source
 
     def __str__(self) -> str:
         return self._label
@@ -127,9 +169,9 @@ class Source:
             wanted |= {name: None if name in wanted else column.parsed_as for name in column.names}
         blocks: list[list[Any]] = [[] for _ in columns]
         first_row, row_bytes, memory = 0, sum(c.row_bytes for c in columns), memory_bytes()
-        stated_rows = sum(part.stated_rows for part in self._parts)
+        stated_rows = 0 if self._chunk_rows else sum(part.stated_rows for part in self._parts)
         try:
-            for table in self._blocks(wanted):
+            for table in self._chunk(wanted):
                 if excess := excess_rows(max(stated_rows, first_row), row_bytes, memory):
                     raise InputError(f"{self} {excess}")
                 arrays = dict(zip(wanted, map(_plain, table.columns), strict=True))
@@ -137,7 +179,7 @@ class Source:
                     converted.append(column.convert(*(arrays[name] for name in column.names)))
                 first_row += table.num_rows
             if not first_row:
-                raise InputError(f"{self} has no rows of data.")
+                raise NoRowsError(f"{self} has no rows of data.")
             first_row = 0
             return [
                 column.combine(converted, any(part.is_text(column.name) for part in self._parts))
@@ -148,7 +190,7 @@ class Source:
 
     def where(self, row: SupportsIndex) -> str:
         """The file and line of a row that has been read. It may read that file again."""
-        row = int(row)
+        row = int(row) + self._chunk_start
         for part, rows in zip(self._parts, self._rows_read, strict=False):
             if row < rows:
                 return part.where(row)
@@ -186,6 +228,19 @@ class Source:
             return GeolifeFile(file)
         known = self._aliases | {folded(name) for name in self.options.columns.values() if name}
         return DelimitedFile(file, self.options.encoding, known)
+
+    def _chunk(self, wanted: Wanted) -> Iterator[pa.Table]:
+        """The blocks of the whole table, or of its next chunk."""
+        if self._chunk_rows is None:
+            yield from self._blocks(wanted)
+            return
+        self._chunk_start, self._pending = self._chunk_stop, self._pending or self._blocks(wanted)
+        for table in self._pending:
+            self._chunk_stop += table.num_rows
+            yield table
+            if self._chunk_stop - self._chunk_start >= self._chunk_rows:
+                self._has_more = True
+                return
 
     def _blocks(self, wanted: Wanted) -> Iterator[pa.Table]:
         """The rows in tables of about `BLOCK_ROWS`, however small the parts and their batches."""
@@ -247,7 +302,12 @@ def _plain(column: pa.ChunkedArray) -> pa.Array:
 def _parts_in(folder: Location) -> list[Location]:
     """The tables under a folder. Names that begin with . or _ are other programs' bookkeeping."""
     inside = len(folder.path.rstrip("/"))
-    files = [f for f in folder.files(recursive=True) if not re.search("/[._]", f.path[inside:])]
+    files = folder.files(recursive=True)
+    if any(file.name == UNFINISHED_MARKER for file in files):
+        raise InputError(
+            f"{folder} is not whole: the run that wrote it has not ended. Run it again."
+        )
+    files = [file for file in files if not re.search("/[._]", file.path[inside:])]
     models = tuple(f.path.removesuffix("model.json") for f in files if f.name == "model.json")
     files = [f for f in files if not f.path.startswith(models)] or files
     if tracks := [file for file in files if format_of(file)[0] == "plt"]:
@@ -256,7 +316,7 @@ def _parts_in(folder: Location) -> list[Location]:
     if not parts:
         raise InputError(f"{folder} holds no CSV, TSV, Parquet, GeoJSON or Geolife files.")
     paths = {file.path for file in files}
-    results = [part for part in parts if any(part.path + end in paths for end in _MANIFESTS)]
+    results = [part for part in parts if _is_result(part, paths)]
     if 0 < len(results) < len(parts):
         names = listed([result.name for result in results], 5)
         log.warning("%s: left out %s, which nextstop wrote as a result.", folder, names)
@@ -264,3 +324,9 @@ def _parts_in(folder: Location) -> list[Location]:
     if others := [file.name for file in files if format_of(file)[0] not in _PART_FORMATS]:
         log.info("%s: read as parts of one table, without %s.", folder, listed(others, 5))
     return parts
+
+
+def _is_result(part: Location, paths: set[str]) -> bool:
+    """Whether a manifest lies beside this file, or beside the folder of parts that holds it."""
+    places = part.path, part.path.rpartition("/")[0]
+    return any(place + end in paths for place in places for end in _MANIFESTS)

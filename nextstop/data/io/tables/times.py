@@ -64,6 +64,8 @@ class Timestamps:
     """The rows whose `local` depends on where they are, and is not final until `at` is called."""
     written_as: Literal["unmarked", "utc"] | None = None
     """How the times are written, if all in one of these ways."""
+    date_order: DateOrder | None = None
+    """The order of day, month and year that they were read in, if there was a choice."""
 
     def at(self, lat: Float64s, lng: Float64s) -> Timestamps:
         """These times, with the unplaced ones on the clocks of their own positions."""
@@ -137,7 +139,7 @@ class Times(Column):
         return self._iso(given, example) or self._spelled(given, example)
 
     def combine(self, blocks: list[_Block], from_text: bool) -> Timestamps:
-        self._resolve_date_order(blocks)
+        date_order = self._resolve_date_order(blocks)
         zone, stated = self.options.timezone, self.options.times_in
         offsets = np.concatenate([block.offsets() for block in blocks])
         unmarked = np.isnan(offsets).all()
@@ -169,6 +171,7 @@ class Times(Column):
             joined(clocks),
             joined(unplaced) if any(map(np.any, unplaced)) else False,
             "unmarked" if unmarked else "utc" if all_utc else None,
+            date_order,
         )
 
     def _epoch(self, given: pa.Array) -> Float64s:
@@ -226,10 +229,10 @@ class Times(Column):
             block.readings = readings
         return block
 
-    def _resolve_date_order(self, blocks: list[_Block]) -> None:
+    def _resolve_date_order(self, blocks: list[_Block]) -> DateOrder | None:
         """Leave in `written` the one order of day, month and year that fits every row."""
         if all(block.readings is None for block in blocks):
-            return
+            return None
         readings = [
             np.broadcast_to(b.written, (len(_ORDERS), len(b.written)))
             if b.readings is None
@@ -247,6 +250,7 @@ class Times(Column):
             raise BadValue(invalid[order].argmax(), f"{self.name} is not {order}, as {basis}.")
         for block, each in zip(blocks, readings, strict=True):
             block.written = each[_ORDERS.index(order)]
+        return order
 
     def _pick_order(self, fitting: dict[DateOrder, Float64s]) -> DateOrder:
         """Pick the intended order among those that fit every row. Raises if two are plausible."""
