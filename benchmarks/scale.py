@@ -1,12 +1,15 @@
-"""Four synthetic cities of the GISCup 2025 size, from CSV.gz to validated output."""
+"""Large synthetic cities: four of the GISCup 2025 size, and growth with users and workers."""
 
 import argparse
 from pathlib import Path
+
+from pyarrow import csv
 
 from benchmarks.processes import nextstop
 
 USERS = {"A": 150_000, "B": 30_000, "C": 25_000, "D": 20_000}
 CHALLENGE_MASKED = 3000
+PART_BYTES = 1 << 25
 SIMILARITY = ("--model", "similarity")
 FAST = ("--model", "routine", "--set", "effort=fast")
 JOBS = {
@@ -17,17 +20,19 @@ JOBS = {
 }
 
 
-def city(folder, kind, name, shrink):
+def synthetic(place, users, masked, seed=0):
     """The data file of one city, made if it is not there yet."""
-    users = USERS[name] // shrink
-    masked = users if kind == "everyone" else CHALLENGE_MASKED // shrink
-    place = folder / f"{kind}-{shrink}" / name
     if not (place / "truth.csv.gz").exists():
-        seed = list(USERS).index(name)
         nextstop(
             "synth", "--users", users, "--masked-users", masked, "--seed", seed, "--out", place
         )
     return place / "data.csv.gz"
+
+
+def city(folder, kind, name, shrink):
+    users = USERS[name] // shrink
+    masked = users if kind == "everyone" else CHALLENGE_MASKED // shrink
+    return synthetic(folder / f"{kind}-{shrink}" / name, users, masked, list(USERS).index(name))
 
 
 def job(name, folder, shrink):
@@ -40,38 +45,82 @@ def job(name, folder, shrink):
     print(f"{name:<28}{cost}, then {validation:.1f} s to validate", flush=True)
 
 
-def seconds_to_predict(data, flags, workers):
-    out = data.with_name("predicted.csv.gz")
-    return nextstop("predict", data, *flags, "--workers", workers, "--out", out).seconds
+def models(folder, shrink):
+    """The flags of `similarity`, and of a `routine` that is fitted already."""
+    if not (model := folder / "model").exists():
+        nextstop(
+            "train", "routine", all_masked(folder, 20_000 // shrink), *FAST[2:], "--out", model
+        )
+    return {"similarity": SIMILARITY, "routine": ("--model", model)}
 
 
-def ray_ratios(folder, shrink):
-    """20,000 users, all masked, with a model that is already fitted."""
-    data = city(folder, "everyone", "D", shrink)
-    nextstop("train", "routine", data, "--set", "effort=fast", "--out", folder / "model")
-    for label, flags in {
-        "similarity": SIMILARITY,
-        "routine": ("--model", folder / "model"),
-    }.items():
-        bare, one, two = (seconds_to_predict(data, flags, workers) for workers in range(3))
+def all_masked(folder, users):
+    return synthetic(folder / f"masked-{users}", users, users)
+
+
+def predict(data, *flags):
+    return nextstop("predict", data, *flags, "--out", data.with_name("predicted.csv.gz"))
+
+
+def workers(folder, shrink):
+    """80,000 masked users in CSV parts, on one worker and on two."""
+    data = all_masked(folder, 80_000 // shrink)
+    if not (parts := data.with_name("parts")).exists():
+        parts.mkdir()
+        for number, batch in enumerate(csv.open_csv(data, csv.ReadOptions(block_size=PART_BYTES))):
+            csv.write_csv(batch, parts / f"{number:03}.csv")
+    for label, flags in models(folder, shrink).items():
+        one, two = (predict(parts, *flags, "--workers", count).seconds for count in (1, 2))
+        print(f"{label}: one worker {one:.1f} s, two {two:.1f} s ({one / two:.2f}x)", flush=True)
+
+
+def growth(folder, shrink):
+    """20,000 masked users and ten times as many, on two workers."""
+    sizes = [all_masked(folder, users // shrink) for users in (20_000, 200_000)]
+    for label, flags in models(folder, shrink).items():
+        small, large = (predict(data, *flags, "--workers", 2) for data in sizes)
+        times, memory = large.seconds / small.seconds, large.driver_gib / small.driver_gib
         print(
-            f"{label}: no Ray {bare:.1f} s, one worker {one:.1f} s ({one / bare - 1:+.0%}), "
-            f"two workers {two:.1f} s ({one / two:.2f}x one)",
+            f"{label}: {times:.1f}x the time, {memory:.2f}x the driver\n{small}\n{large}",
             flush=True,
         )
 
 
-def growth(folder, shrink):
-    """Ten times the users, in the pool as well, with exact search."""
-    sizes = [city(folder, "everyone", "A", size) for size in (10 * shrink, shrink)]
-    small, large = (seconds_to_predict(data, SIMILARITY, 0) for data in sizes)
-    print(f"ten times the users, no Ray: {small:.1f} s to {large:.1f} s ({large / small:.1f}x)")
+def huge(folder, shrink):
+    """2.25 million users in one city, of whom 12,000 are masked. It needs 25 GB of disk."""
+    data = synthetic(folder / f"huge-{shrink}", 2_250_000 // shrink, 12_000 // shrink)
+    prepared, day = data.with_name("prepared"), data.with_name("day")
+    steps = {
+        "prepare": ("prepare", data, "--out", prepared, "--replace"),
+        "masked, similarity": (
+            "predict",
+            prepared,
+            *SIMILARITY,
+            "--out",
+            day.with_name("s.csv.gz"),
+        ),
+        "masked, routine": ("predict", prepared, "--out", day.with_name("r.csv.gz")),
+        "everyone for a day": (
+            "predict",
+            prepared,
+            "--model",
+            "slot-mode",
+            "--days",
+            1,
+            "--out",
+            f"{day}/",
+        ),
+    }
+    for label, command in steps.items():
+        print(f"{label:<28}{nextstop(*command)}", flush=True)
+    for place in (prepared, day):
+        print(f"{place.name}: {sum(file.stat().st_size for file in place.iterdir()) / 1e9:.2f} GB")
 
 
 def main():
-    parts = {"ray-ratios": ray_ratios, "growth": growth}
+    parts = {"workers": workers, "growth": growth, "huge": huge}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="for the cities and the output: about 2 GB")
+    parser.add_argument("folder", type=Path, help="for the cities and the output: about 30 GB")
     parser.add_argument("--only", nargs="+", choices=[*JOBS, *parts], default=[*JOBS, *parts])
     parser.add_argument("--shrink", type=int, default=1, help="divide the cities' sizes by this")
     arguments = parser.parse_args()

@@ -60,7 +60,7 @@ class Workers(Stages):
             run_stage,
             range(len(items)),
             fn_args=([ray.put((stage, list(map(pickle.dumps, items))))],),
-            compute=ray.data.TaskPoolStrategy(size=self.count),
+            compute=ray.data.TaskPoolStrategy(size=min(self.count, len(items))),
             max_retries=RESTARTS,
         )
         results = {}
