@@ -66,7 +66,8 @@ class _CountingBaseline[SettingsT: Settings](Forecaster[SettingsT, None]):
     ) -> Forecast:
         located = [history, revealed] if revealed else [history]
         keys = np.concatenate([rows.user_cells() for rows in located])
-        places, place = np.unique(keys, return_inverse=True)
+        coded = pa.array(keys).dictionary_encode()
+        places, place = coded.dictionary.to_numpy(), coded.indices.to_numpy().astype(np.int64)
         grid = history.grid
         answers = _predict_places(
             self.rule,

@@ -10,7 +10,7 @@ from nextstop.data.grid import Grid
 from nextstop.data.partitions.loading import Partition, map_partitions
 from nextstop.data.partitions.stages import Stages
 from nextstop.data.preprocessing.horizon import recorded_times
-from nextstop.data.trajectories import Presence, Records, Slots, Trajectories
+from nextstop.data.trajectories import Presence, Records, Trajectories
 from nextstop.errors import InputError
 
 
@@ -28,13 +28,18 @@ class Census:
 
     @classmethod
     def of(cls, records: Trajectories) -> Census:
-        times, masked = records.times(), np.empty(0, np.int64)
-        if isinstance(records, Records) and records.masked.any():
-            times, masked = times.where(~records.masked), _users_by_day(times.where(records.masked))
-        recorded = recorded_times(records) if isinstance(records, Presence) else {}
-        return cls(
-            records.grid, records.n_users, records.n_rows, _users_by_day(times), masked, recorded
+        masked = records.masked if isinstance(records, Records) else np.zeros(records.n_rows, bool)
+        begins = np.ones(records.n_rows + 1, np.bool_)
+        begins[1:-1] = (records.day[1:] != records.day[:-1]) | (masked[1:] != masked[:-1])
+        begins[records.offsets] = True
+        runs = np.flatnonzero(begins[:-1])
+        keys = np.searchsorted(records.offsets, runs, "right") << 16 | records.day[runs]
+        placed, hidden = (
+            np.bincount(own[np.diff(own, prepend=-1) > 0] & 0xFFFF)
+            for own in (keys[~masked[runs]], keys[masked[runs]])
         )
+        recorded = recorded_times(records) if isinstance(records, Presence) else {}
+        return cls(records.grid, records.n_users, records.n_rows, placed, hidden, recorded)
 
     @classmethod
     def over(cls, partitions: Sequence[Partition], stages: Stages) -> Census:
@@ -61,10 +66,3 @@ def span_of(counts: Int64s) -> range:
     """From the first count that is not zero to the last."""
     filled = np.flatnonzero(counts)
     return range(int(filled[0]), int(filled[-1]) + 1)
-
-
-def _users_by_day(times: Slots) -> Int64s:
-    begins = np.ones(times.n_rows + 1, np.bool_)
-    np.not_equal(times.day[1:], times.day[:-1], out=begins[1:-1])
-    begins[times.offsets] = True
-    return np.bincount(times.day[begins[:-1]])
