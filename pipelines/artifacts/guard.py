@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 
 from nextstop.data.io.documents import Document, ForeignFileError
-from nextstop.data.io.prepared import PREPARED_FILE
+from nextstop.data.io.prepared import PREPARED_FILE, ROWS
 from nextstop.data.io.storage import Location
 from nextstop.data.io.tables import is_path
 from nextstop.data.io.tables.parts import format_of
 from nextstop.data.io.writing import check_writable
 from nextstop.errors import InputError
 from nextstop.models.base import MODEL_FILE
+from nextstop.pipelines.artifacts.parts import is_part, is_parts_output
 
 _STORED_FOLDERS = {
     PREPARED_FILE: ("shard-*.parquet",),
@@ -55,6 +56,12 @@ def guard(inputs: Iterable[object], targets: Iterable[Target]) -> None:
         check_writable(output.sibling(""))
         if any(map(output.is_same, sources + written)):
             raise InputError(f"{output} is named twice, and would be overwritten. Choose another.")
+        if is_parts_output(output) and any(
+            source.is_inside(output) for source in sources if is_part(source)
+        ):
+            raise InputError(
+                f"{output} holds an input, which would be replaced. Choose another --out."
+            )
         for source in filter(Location.is_folder, sources):
             _check_beside(output, source)
         if target.is_ours and output.is_file() and not target.is_ours(output):
@@ -70,7 +77,8 @@ def _check_beside(output: Location, folder: Location) -> None:
     for description, others in _STORED_FOLDERS.items():
         if (folder / description).is_file():
             belongs = any(fnmatch(output.name, name) for name in (description, *others))
-            if belongs and output.sibling("").is_same(folder):
+            is_rows = description == PREPARED_FILE and output.is_inside((folder / ROWS).sibling(""))
+            if is_rows or (belongs and output.sibling("").is_same(folder)):
                 raise InputError(f"{output} is part of the input {folder}. Choose another --out.")
             return
     if output.is_inside(folder) and format_of(output)[0] not in ("html", "htm"):

@@ -26,6 +26,10 @@ def is_parts_output(output: Location) -> bool:
     return output.shown.endswith("/")
 
 
+def is_part(file: Location) -> bool:
+    return bool(_PART.fullmatch(file.name))
+
+
 def check_parts_output(folder: Location) -> None:
     """Refuse a file, or a folder that holds anything but our own earlier parts."""
     if folder.is_file():
@@ -34,7 +38,7 @@ def check_parts_output(folder: Location) -> None:
     markers = [file for file in files if file.name in (MARKER, UNFINISHED_MARKER)]
     is_ours = any(marker.read_bytes().startswith(HEADING.encode()) for marker in markers)
     for file in files:
-        if not (is_ours and (file in markers or _PART.fullmatch(file.name))):
+        if not (is_ours and (file in markers or is_part(file))):
             raise InputError(f"--out {folder} holds other files ({file.name}). Name a new folder.")
 
 
@@ -49,7 +53,7 @@ def write_parts[T](
     (folder / UNFINISHED_MARKER).write_bytes(HEADING.encode())
     folder.delete_partials()
     for file in folder.files():
-        if file.name == MARKER or _PART.fullmatch(file.name):
+        if file.name == MARKER or is_part(file):
             file.delete()
     stage = partial(_write_part, tables_of, folder)
     lines, rows, notes = zip(

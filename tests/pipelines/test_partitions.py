@@ -304,3 +304,13 @@ def test_gps_stages_run_on_workers(points, ray_cluster, tmp_path):
     ):
         assert parquet.read_table(tmp_path / name).to_pylist() == expected.to_pylist()
     assert crowd == nextstop.crowd(points, workers=0, min_count=1, **asked)
+
+
+def test_no_output_replaces_a_part_or_prepared_rows_that_it_reads(points, tmp_path):
+    asked = {"model": "user-mode", "days": 1}
+    (folder,) = nextstop.prepare(points, tmp_path / "prepared")
+    nextstop.predict(folder, f"{tmp_path}/out/", **asked)
+    with pytest.raises(nextstop.InputError, match="holds an input"):
+        nextstop.predict(tmp_path / "out/part-00000.parquet", f"{tmp_path}/out/", **asked)
+    with pytest.raises(nextstop.InputError, match="is part of the input"):
+        nextstop.predict(folder, next(tmp_path.glob("prepared/rows/*")), **asked)
