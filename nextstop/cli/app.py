@@ -83,12 +83,18 @@ def _program(
     """Predict where people go next."""
 
 
+def _skip_last_collection() -> None:
+    """Scanning the libraries' objects for cycles at exit takes half a second."""
+    if "triton" not in sys.modules:  # It would print each of its objects as a leak.
+        gc.freeze()
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Progress goes to standard error, and so does the cause of a failure."""
     log, handler = logging.getLogger("nextstop"), logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    atexit.register(gc.freeze)  # Scanning torch's objects for cycles at exit takes half a second.
+    atexit.register(_skip_last_collection)
     try:
         with exit_on_sigterm():
             app(arguments, prog_name="nextstop")
