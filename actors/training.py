@@ -1,10 +1,12 @@
 """What a Ray Train worker runs: the one training loop, on its own share of the users."""
 
+import os
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
 import ray
 import ray.train
 import ray.train.torch
@@ -48,6 +50,32 @@ class _Relay(Observer):
     def finished_epoch(self, measures: dict[str, float]) -> None:
         if self.events is not None:
             self.events.put_nowait(("finished_epoch", measures))
+
+
+@dataclass
+class ClusterConfig(ray.train.torch.TorchConfig):
+    """Ranks that reach each other on the network that Ray uses.
+
+    gloo would listen on the address of the host's name, which on Debian and Ubuntu is loopback.
+    """
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _ClusterBackend
+
+
+class _ClusterBackend(ray.train.torch.TorchConfig().backend_cls):  # type: ignore[misc]
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
+        worker_group.execute(_choose_interface)
+        super().on_start(worker_group, backend_config)
+
+
+def _choose_interface() -> None:
+    """Give gloo the interface that has this node's address, unless the operator has chosen one."""
+    node = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
+    for interface, addresses in psutil.net_if_addrs().items():
+        if any(each.address == node for each in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
 
 
 @dataclass

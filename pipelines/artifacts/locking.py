@@ -67,6 +67,8 @@ def _leased(claims: Location, busy: InputError) -> Iterator[None]:
         # A claim that stays behind lapses, and must not hide the error that ended the run.
         with suppress(NextstopError):
             ours.delete()
+            if not claims.files():
+                claims.delete()  # pyarrow leaves an empty object in the folder's place
 
 
 def _is_renewed(claim: Location, ours: Location) -> bool:

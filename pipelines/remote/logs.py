@@ -1,11 +1,14 @@
 """A job's log, which carries its progress and its results."""
 
+import logging
 import re
 import time
 from collections.abc import Iterator
 
 from nextstop.errors import NextstopError
 from nextstop.pipelines.remote.client import JobClient
+
+log = logging.getLogger("nextstop")
 
 POLL_SECONDS = 0.5
 OUTAGE_SECONDS = 60.0
@@ -19,14 +22,17 @@ _RAYS_OWN = re.compile(r".*\bRuntime env is setting up\.|Running entrypoint for 
 
 def log_lines(client: JobClient, job: str, follow: bool) -> Iterator[str]:
     """Poll for the lines. Unlike Ray's stream, that can go on after a broken connection."""
-    given, answered = 0, time.monotonic()
+    given, deadline = 0, None
     while True:
         try:
             last = not follow or client.find(job).exit_status is not None
             *lines, unfinished = client.api.get_job_logs(job).split("\n")
-            answered = time.monotonic()
+            deadline = None
         except NextstopError:
-            if not follow or time.monotonic() > answered + OUTAGE_SECONDS:
+            if follow and deadline is None:
+                log.warning("%s does not answer. Trying for %g s.", client.url, OUTAGE_SECONDS)
+                deadline = time.monotonic() + OUTAGE_SECONDS
+            if deadline is None or time.monotonic() > deadline:
                 raise
         else:
             lines += [unfinished] if last and unfinished else []

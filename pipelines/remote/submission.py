@@ -17,6 +17,7 @@ from nextstop.data.io.object_stores import AWS_VARIABLES, Address, is_store_addr
 from nextstop.data.io.storage import Location
 from nextstop.errors import InputError
 from nextstop.pipelines.runtime import shared_paths
+from nextstop.pipelines.runtime.autoscaling import WAIT_VARIABLE, wait_minutes
 from nextstop.pipelines.runtime.cluster import Compute, connect
 from nextstop.pipelines.tasks.model_loading import registered_name
 
@@ -59,6 +60,7 @@ class Submission(BaseModel):
     arguments: Arguments
     places: list[JobPath]
     aws_variables: dict[str, str] | None
+    wait_minutes: float | None
 
 
 @contextmanager
@@ -95,6 +97,7 @@ def packed(command: Sequence[str], folder: Path, send_credentials: bool) -> Iter
             arguments=arguments,
             places=places,
             aws_variables=aws if send_credentials else None,
+            wait_minutes=wait_minutes() if WAIT_VARIABLE in os.environ else None,
         )
         (folder / FILE).write_text(submission.model_dump_json(), encoding="utf-8")
         yield
@@ -109,6 +112,8 @@ def accepted() -> Iterator[Submission]:
         for name in AWS_VARIABLES:
             os.environ.pop(name, None)
         os.environ.update(submission.aws_variables)
+    if submission.wait_minutes is not None:
+        os.environ[WAIT_VARIABLE] = str(submission.wait_minutes)
     for place in submission.places:
         _check_here(place)
     with connect(Compute()):

@@ -1,15 +1,18 @@
-"""What the connected cluster has room for, now and once its autoscaler has added nodes."""
+"""What the connected cluster has room for, and waiting for new nodes or for other jobs to end."""
 
 import logging
+import math
+import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import ray
 from ray.autoscaler.sdk import request_resources
 from ray.util import placement_group, remove_placement_group
 
-from nextstop.errors import NextstopError
+from nextstop.errors import InputError, NextstopError
 from nextstop.pipelines.runtime.compat import autoscaler_status
 
 log = logging.getLogger("nextstop")
@@ -19,7 +22,10 @@ Needs = Mapping[str, float]
 
 ANSWER_SECONDS = 20.0
 """The autoscaler looks at the cluster every five seconds."""
-GROWTH_MINUTES = 30
+WAIT_VARIABLE = "NEXTSTOP_WAIT_MINUTES"
+WAIT_MINUTES = 30.0
+SILENT_SECONDS = 3.0
+"""A shorter wait is usual: the workers of this run's previous step may still be ending."""
 MAX_WORKERS = 100_000
 
 
@@ -57,18 +63,44 @@ def could_grow_to(count: int, needs: Needs) -> bool:
         request_resources()
 
 
-def grow_to(count: int, needs: Needs) -> None:
-    """Wait for nodes. A placement group calls for them, and ends with this process."""
-    log.info("Waiting for the cluster to grow to %d worker(s).", count)
+def wait_minutes() -> float:
+    """How long a run waits for workers before it gives up."""
+    given = os.environ.get(WAIT_VARIABLE) or WAIT_MINUTES
+    with suppress(ValueError):
+        if 0 <= (minutes := float(given)) < math.inf:
+            return minutes
+    raise InputError(f"{WAIT_VARIABLE} is {given!r}. Give a number of minutes, 0 or more.")
+
+
+def wait_for_workers(count: int, needs: Needs, *, free: bool = True) -> None:
+    """Wait until `count` workers could start. Without `free`, other jobs may still hold the nodes.
+
+    A placement group calls for the resources: the autoscaler sees it, and it ends with this job.
+    """
+    minutes, started, said = wait_minutes(), time.monotonic(), False
     group = placement_group([dict(needs)] * count)
-    deadline = time.monotonic() + 60 * GROWTH_MINUTES
     try:
-        while (room := room_for(needs)) < count:
-            if time.monotonic() > deadline:
+        while not group.wait(1) and (free or room_for(needs) < count):
+            if (waited := time.monotonic() - started) < SILENT_SECONDS:
+                continue
+            if waited > 60 * minutes:
                 raise NextstopError(
-                    f"after {GROWTH_MINUTES} minutes the cluster has room for {room} of {count} "
-                    "workers. `ray status` on its head says why no more nodes start."
+                    f"gave up waiting for {count} worker(s) after {minutes:g} minute(s): "
+                    f"{_shortage(count, needs)}. See `ray status` on the head, or raise "
+                    f"{WAIT_VARIABLE}."
                 )
-            time.sleep(0.5)
+            if not said:
+                cause, said = _shortage(count, needs), True
+                log.warning(
+                    "Waiting up to %g minute(s) for %d worker(s): %s.", minutes, count, cause
+                )
     finally:
         remove_placement_group(group)
+
+
+def _shortage(count: int, needs: Needs) -> str:
+    if (room := room_for(needs)) < count:
+        return f"the cluster's nodes have room for {room}"
+    total, free = ray.cluster_resources(), ray.available_resources()
+    held = (f"{total[kind] - free.get(kind, 0):g} of {total[kind]:g} {kind}s" for kind in needs)
+    return f"other jobs hold {' and '.join(held)}"

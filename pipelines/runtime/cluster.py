@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from nextstop.pipelines.runtime.joining import check_joinable, token_refused
 from nextstop.pipelines.runtime.logging import init_quietly
 from nextstop.pipelines.runtime.loopback import private_cluster
 from nextstop.pipelines.runtime.signals import exit_on_sigterm
+from nextstop.pipelines.runtime.temporary import temporary_folder
 
 WORTH_RAY_SECONDS = 20.0
 """Below this much work for one core, starting Ray and its actors takes longer than it saves."""
@@ -80,12 +80,14 @@ def connect(compute: Compute) -> Iterator[None]:
 def placeable_workers(compute: Compute) -> int:
     """How many workers to start on the connected cluster: those asked for, or all that fit.
 
-    A cluster that autoscales is first grown to hold them.
+    A cluster that autoscales is first grown to hold them. If other jobs hold it, this waits until
+    one worker can start, and the rest start as they can.
     """
-    from nextstop.pipelines.runtime.autoscaling import grow_to, room_for
+    from nextstop.pipelines.runtime.autoscaling import room_for, wait_for_workers
 
     if not _check_room(compute):
-        grow_to(compute.workers or 1, compute.needs)
+        wait_for_workers(compute.workers or 1, compute.needs, free=False)
+    wait_for_workers(1, compute.needs)
     return compute.workers or room_for(compute.needs)
 
 
@@ -107,8 +109,9 @@ def _check_room(compute: Compute) -> bool:
     """Whether the workers fit now. An error if they never could."""
     import ray
 
-    from nextstop.pipelines.runtime.autoscaling import could_grow_to, room_for
+    from nextstop.pipelines.runtime.autoscaling import could_grow_to, room_for, wait_minutes
 
+    wait_minutes()  # A mistake in it should not wait until the data has been read.
     needs, wanted = compute.needs, compute.workers or 1
     if (room := room_for(needs)) >= wanted or could_grow_to(wanted, needs):
         return room >= wanted
@@ -124,7 +127,7 @@ def _check_room(compute: Compute) -> bool:
 @contextmanager
 def _existing_cluster(address: str | None) -> Iterator[None]:
     """The cluster at `address`, or the one that runs this job and already has our code."""
-    if address and address != "auto":
+    if address:
         check_joinable(address)
     import ray
 
@@ -133,7 +136,7 @@ def _existing_cluster(address: str | None) -> Iterator[None]:
         try:
             # Ray puts the driver's current folder first on the workers' path, where they would
             # import whatever checkout their node has.
-            with tempfile.TemporaryDirectory(prefix="nextstop-") as empty, chdir(empty):
+            with temporary_folder() as empty, chdir(empty):
                 init_quietly(address=address, runtime_env=None if in_job() else shipping())
         except ray.exceptions.AuthenticationError:
             raise token_refused(address or "auto") from None

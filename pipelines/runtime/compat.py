@@ -61,6 +61,13 @@ def require_token() -> None:
     ensure_token_if_auth_enabled(create_token_if_missing=False)
 
 
+def auto_address() -> str:
+    """The address that Ray takes "auto" for. Raises `ConnectionError` if it knows of none."""
+    from ray._private.services import get_ray_address_from_environment
+
+    return str(get_ray_address_from_environment("auto", None))
+
+
 def has_node_here(address: str, timeout_seconds: float) -> bool:
     """Whether this machine runs a node of the cluster. Raises `grpc.RpcError` if none answers."""
     from ray._private.gcs_utils import create_gcs_channel
@@ -107,6 +114,13 @@ def autoscaler_status() -> AutoscalerStatus | None:
         answer.last_seen_cluster_resource_state_version,
         not answer.infeasible_cluster_resource_constraints,
     )
+
+
+def lacked_resources(error: Exception) -> bool:
+    """Whether a Ray Train run ended because the cluster had no room to start its workers."""
+    from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
+
+    return isinstance(getattr(error, "controller_failure", None), WorkerGroupStartupTimeoutError)
 
 
 def with_setup_hook(runtime_env: dict[str, Any], hook: Callable[[], None]) -> dict[str, Any]:

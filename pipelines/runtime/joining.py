@@ -15,6 +15,11 @@ TOKEN_REMEDY = (
 
 def check_joinable(address: str) -> None:
     """Refuse anything but the head of a cluster that takes our token and runs on this machine."""
+    if address == "auto":
+        try:
+            address = compat.auto_address()
+        except ConnectionError:
+            raise InputError("--address is auto, and no Ray runs on this machine.") from None
     if "://" in address:
         raise InputError(
             "--address is a URL. Give the head node's host:port (6379 by default) from a node of "
@@ -25,6 +30,10 @@ def check_joinable(address: str) -> None:
         if not head.port:
             raise ValueError("give it as host:port")
         socket.create_connection((head.hostname, head.port), CONNECT_SECONDS).close()
+    except TimeoutError:
+        raise InputError(
+            f"cannot reach a cluster at {address}: no answer within {CONNECT_SECONDS:g} s."
+        ) from None
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a cluster at {address}: {error}.") from error
     _check_head(address)
@@ -54,8 +63,10 @@ def _check_head(address: str) -> None:
     except grpc.RpcError as error:
         if error.code() == grpc.StatusCode.UNAUTHENTICATED:
             raise token_refused(address) from None
+        is_silent = error.code() == grpc.StatusCode.DEADLINE_EXCEEDED
         raise InputError(
-            f"what listens at {address} does not answer as a Ray head node. Give the port that "
+            f"what listens at {address} does not answer as a Ray head node"
+            f"{f' within {2 * CONNECT_SECONDS:g} s' * is_silent}. Give the port that "
             "`ray start` printed (6379 by default). The dashboard's is for `nextstop submit`."
         ) from None
     if not is_member:

@@ -3,20 +3,17 @@
 import logging
 import os
 import secrets
-import shutil
 import site
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-
-import psutil
 
 from nextstop.errors import NextstopError
 from nextstop.pipelines.runtime import compat
 from nextstop.pipelines.runtime.logging import init_quietly
 from nextstop.pipelines.runtime.signals import exit_on_sigterm
+from nextstop.pipelines.runtime.temporary import end_processes, keep, temporary_folder
 
 log = logging.getLogger("nextstop")
 
@@ -56,21 +53,18 @@ def loopback_environment() -> Iterator[Path]:
     The folder also holds Ray's logs, and is kept only after an unexpected error.
     """
     # Under /tmp, whatever TMPDIR says: socket paths are limited to 107 bytes.
-    folder = Path(tempfile.mkdtemp(prefix="nextstop-", dir="/tmp"))
-    # Without this file in its home, Ray queries cloud metadata addresses even with statistics off.
-    (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    own = {"RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_TMPDIR": str(folder)}
-    keep_logs = False
-    try:
-        with environment(LOOPBACK_SETTINGS | own), compat.loopback_settings_reloaded():
-            yield folder
-    except Exception as error:
-        if keep_logs := not isinstance(error, NextstopError | OSError):
-            log.error("Ray's logs are in %s/ray/session_latest/logs", folder)
-        raise
-    finally:
-        if not keep_logs:
-            shutil.rmtree(folder, ignore_errors=True)
+    with temporary_folder("/tmp") as folder:
+        # Without this file at home, Ray queries cloud metadata addresses even with statistics off.
+        (folder / "ray_bootstrap_config.yaml").write_text("{}")
+        own = {"RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_TMPDIR": str(folder)}
+        try:
+            with environment(LOOPBACK_SETTINGS | own), compat.loopback_settings_reloaded():
+                yield folder
+        except Exception as error:
+            if not isinstance(error, NextstopError | OSError):
+                keep(folder)
+                log.error("Ray's logs are in %s/ray/session_latest/logs", folder)
+            raise
 
 
 @contextmanager
@@ -99,6 +93,8 @@ def _stand_in_home(folder: Path) -> dict[str, str]:
         (folder / logins).symlink_to(home / logins)
     return {
         "HOME": str(folder),
+        # Ray's processes are found by their HOME, which their titles would otherwise overwrite.
+        "SPT_NOENV": "1",
         "PYTHONUSERBASE": site.getuserbase(),
         "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(home / ".cache"),
     }
@@ -108,15 +104,7 @@ def _shut_down(folder: Path) -> None:
     """Stop Ray, and wait for every process of it: workers and agents outlive `ray.shutdown`."""
     import ray
 
-    started = []
-    for process in psutil.Process().children():
-        with suppress(psutil.Error):
-            if str(folder) in " ".join(process.cmdline()):
-                started += [process, *process.children(recursive=True)]
     try:
         ray.shutdown()
     finally:
-        for process in started:
-            with suppress(psutil.Error):
-                process.kill()
-        psutil.wait_procs(started, timeout=5)
+        end_processes(folder)

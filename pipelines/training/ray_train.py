@@ -1,11 +1,11 @@
 """A network's training plan as a Ray Train job: DDP over gloo on CPUs, and over NCCL on GPUs."""
 
 import signal
-import tempfile
 import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import ray
 import safetensors.torch
@@ -13,17 +13,25 @@ from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedErr
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.util.queue import Queue
 
-from nextstop.actors.training import OneMachineConfig, TrainJob
+from nextstop.actors.training import ClusterConfig, OneMachineConfig, TrainJob
 from nextstop.data.io.storage import Location
 from nextstop.errors import NextstopError
 from nextstop.models.training import Observer, TrainingPlan, Weights
+from nextstop.pipelines.runtime import compat
+from nextstop.pipelines.runtime.autoscaling import wait_for_workers
+from nextstop.pipelines.runtime.cluster import Compute
 from nextstop.pipelines.runtime.loopback import environment
 from nextstop.pipelines.runtime.signals import restoring_handlers
+from nextstop.pipelines.runtime.temporary import temporary_folder
 
 RESTARTS = 2
 """How often the workers start again from the latest checkpoint after one of them dies."""
-# The end of a run is noticed when Ray looks, which by default is every two seconds.
-POLLING = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25"}
+TRAIN_SETTINGS = {
+    # The end of a run is noticed when Ray looks, which by default is every two seconds.
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",
+    # Ray Train waits for resources in silence, so `wait_for_workers` soon takes over.
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "2",
+}
 
 
 def train_on_ray(
@@ -34,7 +42,7 @@ def train_on_ray(
     folder: Location | None = None,
     observer: Observer | None = None,
 ) -> Weights:
-    """`run_plan` on workers of the connected cluster, which must have room for them.
+    """`run_plan` on workers of the connected cluster, once all of them can start.
 
     `observer` is called in this process. Only rank 0 uses `folder`, and the weights come back
     through Ray, so nodes need no shared disk.
@@ -42,35 +50,42 @@ def train_on_ray(
     shares = [ray.put(plan.share(rank, workers)) for rank in range(workers)]
     with ExitStack() as stack:
         events = stack.enter_context(_relayed_to(observer)) if observer else None
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="nextstop-"))
-        stack.enter_context(environment(POLLING))
-        stack.enter_context(_interruptible())
-        trainer = TorchTrainer(
-            TrainJob(shares, folder, events).__call__,  # type: ignore[arg-type]
-            torch_config=_process_group("nccl" if gpu else "gloo", scratch),
-            scaling_config=ScalingConfig(
-                num_workers=workers, use_gpu=gpu, resources_per_worker={"CPU": 1}
-            ),
-            run_config=RunConfig(
-                name=f"{plan.model}-{uuid.uuid4().hex[:8]}",
-                storage_path=scratch,
-                failure_config=FailureConfig(max_failures=RESTARTS),
-            ),
-        )
-        try:
-            outcome = trainer.fit().return_value  # type: ignore[attr-defined]
-        except TrainingFailedError as error:
-            raise _cause(error) from error
+        scratch = stack.enter_context(temporary_folder())
+        stack.enter_context(environment(TRAIN_SETTINGS))
+        job, outcome = TrainJob(shares, folder, events), None
+        while outcome is None:
+            wait_for_workers(workers, Compute(gpu=gpu).needs)
+            try:
+                with _interruptible():
+                    outcome = _trainer(job, plan.model, gpu, scratch).fit().return_value  # type: ignore[attr-defined]
+            except TrainingFailedError as error:
+                if not compat.lacked_resources(error):
+                    raise _cause(error) from error
     if isinstance(outcome, NextstopError):
         raise outcome
     return {name: safetensors.torch.load(content) for name, content in outcome.items()}
+
+
+def _trainer(job: TrainJob, model: str, gpu: bool, scratch: Path) -> TorchTrainer:
+    return TorchTrainer(
+        job.__call__,  # type: ignore[arg-type]
+        torch_config=_process_group("nccl" if gpu else "gloo", str(scratch)),
+        scaling_config=ScalingConfig(
+            num_workers=len(job.shares), use_gpu=gpu, resources_per_worker={"CPU": 1}
+        ),
+        run_config=RunConfig(
+            name=f"{model}-{uuid.uuid4().hex[:8]}",
+            storage_path=str(scratch),
+            failure_config=FailureConfig(max_failures=RESTARTS, controller_failure_limit=RESTARTS),  # type: ignore[call-arg]
+        ),
+    )
 
 
 def _process_group(backend: str, scratch: str) -> TorchConfig:
     nodes = ray.nodes()  # type: ignore[no-untyped-call]
     if all(node["NodeManagerAddress"] == "127.0.0.1" for node in nodes):
         return OneMachineConfig(backend=backend, folder=scratch)
-    return TorchConfig(backend=backend)
+    return ClusterConfig(backend=backend)
 
 
 def _cause(error: TrainingFailedError) -> Exception:

@@ -3,12 +3,10 @@
 import logging
 import math
 import signal
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from copy import replace
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 from ray import tune
@@ -16,6 +14,7 @@ from ray import tune
 from nextstop.errors import NextstopError
 from nextstop.pipelines.runtime.loopback import environment
 from nextstop.pipelines.runtime.signals import restoring_handlers
+from nextstop.pipelines.runtime.temporary import temporary_folder
 from nextstop.pipelines.tuning.algorithms import RETRIES, Pruner, SettingsSearch
 from nextstop.pipelines.tuning.trial import Objective, OutOfTime
 from nextstop.pipelines.tuning.trial_log import TrialLog
@@ -31,7 +30,7 @@ def search_on_ray(log: TrialLog, objective: Objective, at_once: int) -> None:
     """Run trials on the connected cluster, each with a CPU, until the log wants no more."""
     trial = tune.with_parameters(_run_trial, objective=objective)
     kind = objective.kind.settings_type
-    with tempfile.TemporaryDirectory(prefix="nextstop-") as scratch, _quiet():
+    with temporary_folder() as scratch, _quiet():
         tuner = tune.Tuner(
             tune.with_resources(trial, {"cpu": 1, "gpu": int(objective.gpu)}),
             tune_config=tune.TuneConfig(
@@ -44,8 +43,8 @@ def search_on_ray(log: TrialLog, objective: Objective, at_once: int) -> None:
                 trial_dirname_creator=lambda trial: str(trial.trial_id),
             ),
             run_config=tune.RunConfig(
-                name=Path(scratch).name,
-                storage_path=scratch,
+                name=scratch.name,
+                storage_path=str(scratch),
                 verbose=0,
                 failure_config=tune.FailureConfig(max_failures=RETRIES),
             ),

@@ -18,6 +18,9 @@ import pytest
 from commands import PROGRAM
 from commands import nextstop as run
 
+from nextstop.pipelines.runtime import joining
+from nextstop.pipelines.runtime.loopback import loopback_environment
+
 ADDRESS = re.compile(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "([^"]+)"')
 
 SLOW_RUN = """
@@ -122,6 +125,30 @@ def test_no_process_is_left_after_an_error_or_ctrl_c(city_files, tmp_path, watch
         assert (process.returncode, "Traceback" in err) == (130, False)
 
 
+@pytest.mark.ray
+@pytest.mark.parametrize("watcher", ["lives", "is killed too"])
+def test_a_killed_driver_leaves_no_process_or_folder(city_files, tmp_path, watched, watcher):
+    env, survivors = watched
+    started = tmp_path / "started"
+    command = [sys.executable, "-c", SLOW_RUN, "kill", started, city_files / "data.csv.gz"]
+    with psutil.Popen(command, env=env, start_new_session=True) as driver:
+        while not started.exists():
+            assert driver.poll() is None
+            time.sleep(0.05)
+        (watching,) = (each for each in driver.children() if "nextstop-watcher" in each.cmdline())
+        folder = Path(watching.cmdline()[-1])
+        assert (folder / "ray").is_dir()
+        if watcher == "is killed too":
+            watching.kill()
+        driver.kill()
+    if watcher == "lives":
+        psutil.wait_procs([watching], timeout=120)
+    else:
+        with loopback_environment():
+            pass
+    assert (survivors(), folder.exists()) == ([], False)
+
+
 def test_address_joins_an_existing_cluster_and_leaves_it_running(city_files, tmp_path, ray_cluster):
     import ray
 
@@ -140,6 +167,14 @@ def test_an_address_where_nothing_listens_is_refused(city_files, tmp_path):
         data, out = city_files / "data.csv.gz", tmp_path / "out.csv"
         outcome = run("predict", data, "--model", "bigram", "--out", out, "--address", address)
     assert (outcome.status, f"cannot reach a cluster at {address}" in outcome.err) == (2, True)
+
+
+@pytest.mark.slow
+def test_a_port_that_never_answers_is_given_up_on(monkeypatch):
+    monkeypatch.setattr(joining, "CONNECT_SECONDS", 0.5)
+    with loopback_environment(), socket.create_server(("127.0.0.1", 0)) as silent:
+        outcome = run("backtest", "unread.csv", "--address", f"127.0.0.1:{silent.getsockname()[1]}")
+    assert (outcome.status, "as a Ray head node within 1 s" in outcome.err) == (2, True)
 
 
 def test_help_and_import_load_no_heavy_library():

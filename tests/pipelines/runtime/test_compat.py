@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import time
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import nextstop
 from nextstop.actors import interpreter
 from nextstop.pipelines.runtime import compat
 from nextstop.pipelines.runtime.loopback import loopback_environment
+from nextstop.pipelines.runtime.signals import restoring_handlers
 
 
 def test_no_other_file_uses_rays_private_names():
@@ -34,6 +36,30 @@ def test_the_token_is_read_again_though_ray_was_imported_first(monkeypatch, tmp_
         with compat.loopback_settings_reloaded(), pytest.raises(AuthenticationError):
             compat.require_token()
         monkeypatch.undo()
+
+
+def test_auto_is_the_address_in_rays_variable(monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1234")
+    assert compat.auto_address() == "127.0.0.1:1234"
+
+
+def test_training_that_finds_no_room_is_told_from_other_failures(
+    ray_cluster, tmp_path, monkeypatch
+):
+    from ray import train
+    from ray.train.torch import TorchTrainer
+
+    monkeypatch.setenv("RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S", "0.1")
+    failures = train.FailureConfig(controller_failure_limit=0)
+    trainer = TorchTrainer(
+        lambda: None,
+        scaling_config=train.ScalingConfig(num_workers=3),
+        run_config=train.RunConfig(storage_path=str(tmp_path), failure_config=failures),
+    )
+    with restoring_handlers(signal.SIGINT), pytest.raises(train.TrainingFailedError) as failure:
+        trainer.fit()
+    assert compat.lacked_resources(failure.value)
+    assert not compat.lacked_resources(train.ControllerError(ValueError()))
 
 
 def test_a_setup_hook_is_named_in_the_runtime_environment():
