@@ -4,11 +4,13 @@ READY := .venv/.installed
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 OWN_UV := .uv/bin/uv
 UV := $(or $(shell command -v uv),$(OWN_UV))
+HOSTS := tests/pipelines/remote/test_hosts.py
+ISOLATED := unshare --map-root-user --net
 
 # Tests start hundreds of processes, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: env demo test test-quick test-cluster bench lint format
+.PHONY: env demo test test-quick test-cluster test-hosts bench lint format
 
 env: $(READY)
 
@@ -33,7 +35,12 @@ test-quick: env
 	$(PYTEST) -m 'not (slow or ray or cluster)'
 
 test-cluster: env
-	$(BIN)/pytest -m cluster
+	$(BIN)/pytest -m cluster --ignore $(HOSTS)
+
+# In a network with no route out. Where none can be made, or `weed` is missing, the tests skip.
+test-hosts: env
+	PATH="$$PATH:$(CURDIR)/.seaweedfs/bin:/usr/sbin" \
+		$(shell $(ISOLATED) true 2>/dev/null && echo $(ISOLATED)) $(BIN)/pytest -rs $(HOSTS)
 
 bench: env
 	$(BIN)/python -m benchmarks $(MODE) \

@@ -6,13 +6,14 @@ import uuid
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import boto3
 import pytest
+from buckets import Bucket
 from commands import nextstop as run
 
 from nextstop.data.io.object_stores import AWS_VARIABLES
 from nextstop.pipelines.runtime.loopback import environment, loopback_environment
 
+from .hosts import separate_hosts, why_not
 from .machines import Cluster, free_port, until
 
 
@@ -41,6 +42,24 @@ def cluster(started_cluster):
     return started_cluster
 
 
+@pytest.fixture(scope="module")
+def started_hosts(tmp_path_factory):
+    if reason := why_not():
+        pytest.skip(reason)
+    with separate_hosts(tmp_path_factory.mktemp("hosts")) as hosts:
+        yield hosts
+
+
+@pytest.fixture
+def hosts(started_hosts):
+    """The separate hosts, all on, with a new bucket as `hosts.bucket`."""
+    started_hosts.switch_on()
+    started_hosts.bucket = Bucket(started_hosts.aws["AWS_ENDPOINT_URL"])
+    yield started_hosts
+    while started_hosts.drivers:
+        started_hosts.drivers.pop().kill()
+
+
 @pytest.fixture(scope="session")
 def local_answer(city_files, tmp_path_factory):
     """What `predict --model bigram` writes in one process."""
@@ -67,28 +86,6 @@ def s3_server(tmp_path_factory):
             yield f"http://127.0.0.1:{port}", requests
         finally:
             server.kill()
-
-
-class Bucket:
-    """A new bucket, as boto3 sees it."""
-
-    def __init__(self, url):
-        self.client, self.name = boto3.client("s3", endpoint_url=url), uuid.uuid4().hex[:12]
-        self.client.create_bucket(Bucket=self.name)
-
-    def __truediv__(self, key):
-        return f"s3://{self.name}/{key}"
-
-    def put(self, key, content):
-        self.client.put_object(Bucket=self.name, Key=key, Body=content)
-        return self / key
-
-    def get(self, key):
-        return self.client.get_object(Bucket=self.name, Key=key)["Body"].read()
-
-    def objects(self):
-        found = self.client.list_objects_v2(Bucket=self.name).get("Contents", [])
-        return [each["Key"] for each in found if not each["Key"].endswith("/")]
 
 
 @pytest.fixture

@@ -135,7 +135,7 @@ def test_a_live_run_keeps_others_off_an_object_and_a_dead_one_does_not(
     monkeypatch.setattr(locking, "LEASE_SECONDS", 1.0)
     assert predict(data, out).status == 0
     assert bucket.get("out.csv") == local_answer
-    assert [key for key in bucket.objects() if key.startswith(".")] == []
+    assert bucket.keys() == ["out.csv", "out.csv.manifest.json"]
 
 
 @pytest.mark.slow
