@@ -81,7 +81,9 @@ def packed(command: Sequence[str], folder: Path, send_credentials: bool) -> Iter
             if role == "model" and (registered_name(given) or not is_folder):
                 return given
             places.append(_place(given, role == "output", markers))
-            return places[-1].path
+            # A slash at the end asks for a folder of parts.
+            is_parts = role == "output" and given.endswith("/")
+            return places[-1].path.rstrip("/") + "/" if is_parts else places[-1].path
 
         for keyword, value in arguments.items():
             if role := COMMANDS[name].flags[keyword].path:

@@ -20,6 +20,7 @@ from nextstop.models.base import Model
 from nextstop.pipelines.artifacts.resuming import Scratch, scratch_for
 from nextstop.pipelines.runtime.cluster import Compute
 from nextstop.pipelines.runtime.shared_paths import is_shared
+from nextstop.pipelines.runtime.temporary import temporary_folder
 from nextstop.pipelines.runtime.workers import Workers, ray_workers
 
 log = logging.getLogger("nextstop")
@@ -131,7 +132,7 @@ class Execution(ExitStack):
     def folder(self) -> Location:
         """A new folder for this run alone."""
         if not (scratch := self.lock()):
-            return Location.of(self.enter_context(tempfile.TemporaryDirectory(prefix="nextstop-")))
+            return Location.of(self.enter_context(temporary_folder()))
         self._n_folders += 1
         folder = scratch.root / f"input-{self._n_folders}"
         folder.delete()

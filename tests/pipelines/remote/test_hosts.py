@@ -1,11 +1,14 @@
 """A head and two workers that share no disk, with SeaweedFS as their S3 server."""
 
+import gzip
 import json
 import sys
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from commands import nextstop as run
+from pyarrow import parquet
 
 import nextstop
 from nextstop.models import registry
@@ -17,6 +20,11 @@ from .machines import apart
 pytestmark = pytest.mark.cluster
 
 HELD = [sys.executable, "-P", "-c", Path(__file__).with_name("held.py").read_text()]
+PARTITIONED = [
+    *(sys.executable, "-P", "-c"),
+    (Path(__file__).parents[2] / "support/partitioned.py").read_text()
+    + "from nextstop.cli.app import main\nwith in_partitions(): main()",
+]
 TINY_NETWORK = ["--set", "width=8", "--set", "epoch_examples=64", "--set", "batch_size=32"]
 OTHER_JOB = """
 import sys, time, ray
@@ -68,6 +76,24 @@ def test_a_submitted_predict_equals_the_local_run(hosts, data, local_answer):
     outcome = run("submit", "--address", hosts.url, "--send-credentials", "--", *command)
     assert outcome.status == 0, outcome.err
     assert hosts.bucket.get("out.csv") == local_answer
+    assert leftovers(hosts) == []
+
+
+def test_workers_prepare_and_predict_a_large_city_in_the_bucket(hosts, city_files, tmp_path):
+    plain = gzip.decompress((city_files / "data.csv.gz").read_bytes())
+    data, bucket = hosts.bucket.put("city.csv", plain), hosts.bucket
+    for command in (
+        ["prepare", data, "--out", bucket / "prepared"],
+        ["predict", bucket / "prepared", "--model", "similarity", "--out", bucket / "parts/"],
+    ):
+        outcome = hosts.start(*command, program=PARTITIONED).outcome()
+        assert (outcome.status, "by this process alone" in outcome.err) == (0, False), outcome.err
+    assert sum(key.startswith("prepared/shard-") for key in bucket.objects()) > 2
+    parts = sorted(key for key in bucket.objects() if key.startswith("parts/part-"))
+    tables = [parquet.read_table(pa.BufferReader(bucket.get(key))) for key in parts]
+    assert pa.concat_tables(tables) == nextstop.predict(
+        city_files / "data.csv.gz", model="similarity"
+    )
     assert leftovers(hosts) == []
 
 
