@@ -90,7 +90,9 @@ def _process_group(backend: str, scratch: str) -> TorchConfig:
 
 def _cause(error: TrainingFailedError) -> Exception:
     """A worker's own message where that says it all, such as a full disk."""
-    for failure in getattr(error, "worker_failures", {}).values():
+    if not (failures := getattr(error, "worker_failures", {})):
+        return NextstopError(str(error))
+    for failure in failures.values():
         if isinstance(failure, NextstopError | OSError):
             return failure
     return NextstopError(f"training failed {1 + RESTARTS} times. {error}")
