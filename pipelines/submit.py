@@ -4,7 +4,6 @@ import logging
 import os
 import secrets
 import shlex
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from nextstop.pipelines.remote.logs import ACCEPTED, RESULT, log_lines
 from nextstop.pipelines.remote.submission import FOLDER, packed
 from nextstop.pipelines.runtime import compat
 from nextstop.pipelines.runtime.cluster import shipping
+from nextstop.pipelines.runtime.temporary import temporary_folder
 
 log = logging.getLogger("nextstop")
 
@@ -72,8 +72,8 @@ def submit(
     """
     words, results = [os.fspath(word) for word in command], []
     with ExitStack() as following, ExitStack() as until_accepted:
-        staging = until_accepted.enter_context(tempfile.TemporaryDirectory(prefix="nextstop-"))
-        (folder := Path(staging, FOLDER)).mkdir()
+        staging = until_accepted.enter_context(temporary_folder())
+        (folder := staging / FOLDER).mkdir()
         until_accepted.enter_context(packed(words, folder, send_credentials))
         client = JobClient(address)
         name = _start(client, words, folder)

@@ -51,18 +51,10 @@ class Workers(Stages):
     def map[T, R](self, stage: Callable[[T], R], items: Sequence[T], title: str) -> Iterable[R]:
         if not self.count:
             return super().map(stage, items, title)
-        import ray.data
-
         from nextstop.actors.pool import run_stage
 
-        # Tasks, since they go on in processes that have imported everything already.
-        outcomes = _on_ray(
-            run_stage,
-            range(len(items)),
-            fn_args=([ray.put((stage, list(map(pickle.dumps, items))))],),
-            compute=ray.data.TaskPoolStrategy(size=min(self.count, len(items))),
-            max_retries=RESTARTS,
-        )
+        shared = stage, list(map(pickle.dumps, items))
+        outcomes = self._on_tasks(run_stage, shared, range(len(items)))
         results = {}
         with progress(title, len(items)) as advance, closing(outcomes):
             for number, result in outcomes:
@@ -116,7 +108,7 @@ class Workers(Stages):
             self.gpu and model.runs_on_gpu,
         )
         job = ShardJob(query, model, prepared, gpu, keep if keep_on_workers else None)
-        results = (self._on_actors if self.count else _in_process)(job, shards, todo)
+        results = (self._on_workers if self.count else _in_process)(job, shards, todo)
         title, done = f"{query.activity} with {model.name}", sum(len(shards[n]) for n in finished)
         with progress(title, len(query.items), done) as advance, closing(results):
             for number, result in results:
@@ -134,21 +126,34 @@ class Workers(Stages):
             tally.update(results[number][1])
         return [results[number][0] for number in range(len(results))]
 
-    def _on_actors(
+    def _on_workers(
         self, job: ShardJob[Any], shards: Sequence[Int64s], todo: list[int]
     ) -> Generator[tuple[int, Any]]:
         import ray.data
 
-        from nextstop.actors.pool import ShardActor
+        from nextstop.actors.pool import ShardActor, run_shard
 
+        if not self.gpu:
+            return self._on_tasks(run_shard, (job, shards), todo)
         return _on_ray(
             ShardActor,
             todo,
             fn_constructor_args=([ray.put((job, shards))],),
             compute=ray.data.ActorPoolStrategy(size=min(self.count, len(todo))),
-            num_gpus=int(self.gpu),
+            num_gpus=1,
             max_restarts=RESTARTS,
             max_task_retries=RESTARTS,
+        )
+
+    def _on_tasks(
+        self, task: Any, shared: Any, numbers: Sequence[int]
+    ) -> Generator[tuple[int, Any]]:
+        """Unlike actors, tasks go on in processes that have imported everything already."""
+        import ray.data
+
+        pool = ray.data.TaskPoolStrategy(size=min(self.count, len(numbers)))
+        return _on_ray(
+            task, numbers, fn_args=([ray.put(shared)],), compute=pool, max_retries=RESTARTS
         )
 
 

@@ -217,11 +217,13 @@ class Location:
     def _uploaded(self) -> Iterator[pa.NativeFile]:
         """pyarrow cannot abandon an upload: a stream that is dropped publishes what it has. So the
         bytes wait on this disk, and go up in one call that Ctrl-C cannot cut short."""
-        with tempfile.NamedTemporaryFile(prefix="nextstop-") as waiting:
-            with pa.OSFile(waiting.name, "wb") as stream:
+        with tempfile.TemporaryFile() as waiting:  # It has no name, so a kill leaves nothing.
+            path = f"/dev/fd/{waiting.fileno()}"
+            with pa.OSFile(path, "wb") as stream:
                 yield stream
+            waiting.seek(0)  # On macOS, opening that path shares this file's position.
             with self._explained():
-                fs.copy_files(waiting.name, self.path, destination_filesystem=self.filesystem)
+                fs.copy_files(path, self.path, destination_filesystem=self.filesystem)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -65,6 +65,18 @@ def test_an_interrupted_write_leaves_the_earlier_object(bucket, size):
     assert bucket.get("out.csv") == bytes(size)
 
 
+@pytest.mark.slow
+def test_a_killed_write_leaves_no_temporary_file(bucket, tmp_path):
+    script = """
+import os, sys, nextstop.data.io.storage as storage
+with storage.Location.of(sys.argv[1]).replace() as stream:
+    stream.write(b"half")
+    os.kill(os.getpid(), 9)
+"""
+    outcome = apart(bucket / "a", program=[sys.executable, "-c", script], TMPDIR=str(tmp_path))
+    assert (outcome.status, bucket.keys(), list(tmp_path.iterdir())) == (-9, [], [])
+
+
 def test_few_requests_write_an_object_and_read_a_compressed_one(bucket, s3_server):
     def requests(method):
         return s3_server[1].read_text().count(f"{method} /{bucket.name}/")
