@@ -120,7 +120,7 @@ class UserRows:
         order = pc.sort_indices(ids).to_numpy()
         # A column that only some tables have, such as the ends of stays, is NaN in the others.
         columns = {
-            name: np.concatenate([_flat(each, name) for each in tables])
+            name: np.concatenate([piece for each in tables for piece in _flat(each, name)])
             for name in table.column_names[1:]
         }
         offsets, layer = offsets_of(counts), None
@@ -190,10 +190,11 @@ def _counts(table: pa.Table) -> Int64s:
     return np.asarray(pc.list_value_length(table.column(1)), np.int64)
 
 
-def _flat(table: pa.Table, name: str) -> NDArray[Any]:
+def _flat(table: pa.Table, name: str) -> list[NDArray[Any]]:
     if name not in table.column_names:
-        return np.full(_counts(table).sum(), np.nan)
-    return np.asarray(pc.list_flatten(table[name]))
+        return [np.full(_counts(table).sum(), np.nan)]
+    chunks = table[name].chunks or [table[name].combine_chunks()]
+    return [chunk.flatten().to_numpy(zero_copy_only=False) for chunk in chunks]
 
 
 def _is_arrow(name: str) -> bool:
