@@ -15,6 +15,7 @@ from pyarrow import parquet
 import nextstop
 from nextstop.commands.table import COMMANDS
 from nextstop.data.trips.options import TripKeywords
+from nextstop.models.baselines import UserMode
 
 SMALL_SESSION = """
 import sys, nextstop
@@ -93,12 +94,13 @@ def test_dropped_points_are_a_warning(files, caplog):
 def test_a_callers_ray_is_used_and_left_running(city_files, ray_cluster):
     import ray
 
-    def actors():
-        return len(ray._private.state.actors())
+    class Telling(UserMode):
+        def _predict(self, city, users, request, tally):
+            assert ray.get_runtime_context().get_task_id()
+            return super()._predict(city, users, request, tally)
 
-    kept, before = ray.put("the caller's"), actors()
-    table = nextstop.predict(city_files / "data.csv.gz", model="user-mode")
-    assert actors() > before
+    kept = ray.put("the caller's")
+    table = nextstop.predict(city_files / "data.csv.gz", model=Telling())
     assert ray.get(kept) == "the caller's"
     assert table == nextstop.predict(city_files / "data.csv.gz", model="user-mode", workers=0)
 

@@ -55,6 +55,7 @@ def test_a_killed_driver_is_run_again(gps, file, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"gps.csv", "out", "out.manifest.json"}
 
 
+@pytest.mark.cluster
 def test_a_worker_dies_in_every_stage_after_doing_its_work(gps, tmp_path, ray_cluster, monkeypatch):
     def dying_once(method):
         def run(workers, stage, items, last):

@@ -19,6 +19,8 @@ from nextstop.pipelines.runtime.cluster import Compute
 from nextstop.pipelines.runtime.execution import Execution
 from nextstop.pipelines.tasks.destinations import read_history
 
+pytestmark = pytest.mark.slow
+
 FAST = {"effort": "fast", "training_rows": 6000}
 MODELS = ["slot-mode", "similarity", "similarity:preset=paper", "routine:training_rows=0"]
 
@@ -129,7 +131,6 @@ def test_scores_of_gps_points(points, tmp_path):
     assert other.rows is None
 
 
-@pytest.mark.slow
 def test_a_network_streams_users_from_beyond_its_sample(city_files, monkeypatch):
     monkeypatch.setattr(tasks, "SAMPLE_USERS", 10)
     seen, draw = [], PartitionedTask.draw

@@ -118,6 +118,7 @@ def test_two_workers_train_the_generator_and_the_discriminator(ray_cluster, data
     assert nextstop.predict(data, model=tmp_path, workers=0).num_rows > 0
 
 
+@pytest.mark.cluster
 def test_ranks_stay_identical_and_a_killed_worker_costs_nothing(train_on_ray, tmp_path):
     class Listener(Observer):
         epochs = []

@@ -8,6 +8,7 @@ from nextstop.pipelines.runtime import autoscaling
 from nextstop.pipelines.runtime.cluster import Compute, placeable_workers
 
 
+@pytest.mark.cluster
 def test_training_needs_every_cpu_and_other_work_starts_with_one(
     ray_cluster, city_files, monkeypatch
 ):

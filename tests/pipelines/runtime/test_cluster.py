@@ -100,6 +100,7 @@ def on_loopback(call):
 
 @pytest.mark.ray
 @pytest.mark.parametrize("ending", ["error", "ctrl-c"])
+@pytest.mark.cluster
 def test_no_process_is_left_after_an_error_or_ctrl_c(city_files, tmp_path, watched, ending):
     env, survivors = watched
     started = tmp_path / "started"
@@ -127,6 +128,7 @@ def test_no_process_is_left_after_an_error_or_ctrl_c(city_files, tmp_path, watch
 
 @pytest.mark.ray
 @pytest.mark.parametrize("watcher", ["lives", "is killed too"])
+@pytest.mark.cluster
 def test_a_killed_driver_leaves_no_process_or_folder(city_files, tmp_path, watched, watcher):
     env, survivors = watched
     started = tmp_path / "started"

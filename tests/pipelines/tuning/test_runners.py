@@ -45,6 +45,7 @@ def search_on_ray():
     ray.cloudpickle.unregister_pickle_by_value(searches)
 
 
+@pytest.mark.cluster
 def test_a_trial_whose_process_dies_is_retried_once_and_the_search_goes_on(search_on_ray, tmp_path):
     def score(settings):
         neighbours, mark = settings["neighbours"], tmp_path / "died"
@@ -68,6 +69,7 @@ def test_a_trial_whose_process_dies_is_retried_once_and_the_search_goes_on(searc
     assert trials[3].cause == "ZeroDivisionError: division by zero"
 
 
+@pytest.mark.cluster
 def test_a_lagging_network_is_pruned_and_frees_its_worker_for_the_next_trial():
     town, before = journeys.town(), held_groups()
     options = {"space": {"learning_rate": [1e-7, 1e-8]}, "settings": SMALL_NETWORK}
@@ -80,6 +82,7 @@ def test_a_lagging_network_is_pruned_and_frees_its_worker_for_the_next_trial():
     assert held_groups() == before
 
 
+@pytest.mark.cluster
 def test_a_time_budget_ends_a_trial_that_never_would(search_on_ray):
     before = held_groups()
     log = TrialLog(search_of("similarity"), None, None, deadline=time.monotonic() + 4)
@@ -89,6 +92,7 @@ def test_a_time_budget_ends_a_trial_that_never_would(search_on_ray):
     assert held_groups() == before
 
 
+@pytest.mark.cluster
 def test_ctrl_c_leaves_nothing_held(city_files):
     before, over = held_groups(), threading.Event()
 
