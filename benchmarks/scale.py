@@ -46,12 +46,12 @@ def job(name, folder, shrink):
 
 
 def models(folder, shrink):
-    """The flags of `similarity`, and of a `routine` that is fitted already."""
+    """The flags of `similarity`, and of a fitted `routine` at its cheapest, which scales worst."""
     if not (model := folder / "model").exists():
         nextstop(
             "train", "routine", all_masked(folder, 20_000 // shrink), *FAST[2:], "--out", model
         )
-    return {"similarity": SIMILARITY, "routine": ("--model", model)}
+    return {"similarity": SIMILARITY, "routine": ("--model", model, "--objective", "accuracy")}
 
 
 def all_masked(folder, users):
@@ -99,7 +99,7 @@ def huge(folder, shrink):
             "--out",
             day.with_name("s.csv.gz"),
         ),
-        "masked, routine": ("predict", prepared, "--out", day.with_name("r.csv.gz")),
+        "masked, routine fast": ("predict", prepared, *FAST, "--out", day.with_name("r.csv.gz")),
         "everyone for a day": (
             "predict",
             prepared,
