@@ -103,10 +103,7 @@ class Workers(Stages):
             log.info("Resuming: %d of %d shards are finished.", len(finished), len(shards))
         if not todo:
             return
-        prepared, gpu = (
-            query.prepare(model, self),
-            self.gpu and model.runs_on_gpu,
-        )
+        prepared, gpu = query.prepare(model, self), self.gpu and model.runs_on_gpu
         job = ShardJob(query, model, prepared, gpu, keep if keep_on_workers else None)
         results = (self._on_workers if self.count else _in_process)(job, shards, todo)
         title, done = f"{query.activity} with {model.name}", sum(len(shards[n]) for n in finished)

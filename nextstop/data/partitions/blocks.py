@@ -57,7 +57,8 @@ def write_blocks(table: pa.Table, folder: Location, name: str, whole: bool = Fal
     offsets = offsets_of(_counts(table) + 1)
     size = offsets[-1] if whole else PARTITION_ROWS // BLOCKS_PER_PARTITION + 1
     bounds = np.unique([*np.searchsorted(offsets, range(0, offsets[-1], size)), table.num_rows])
-    parts = [table.combine_chunks()[first:stop] for first, stop in pairwise(bounds.tolist())]
+    table = table.combine_chunks()
+    parts = [table[first:stop] for first, stop in pairwise(bounds.tolist())]
     sink = pa.BufferOutputStream()
     with _writer(sink, table.schema, name) as writer:
         for part in parts:
